@@ -1,0 +1,45 @@
+"""Small data sets for stage tests, written as lists of tuples."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from trustrec_spark import schemas
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+needs_shared_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="no public data folder")
+
+
+def table(spark, rows, schema):
+    """Rows as a DataFrame held by the JVM, so that reading it starts no Python worker."""
+    return spark.createDataFrame(list(rows), schema).coalesce(2).localCheckpoint()
+
+
+def dataset(spark, events, links=(), users=0, items=0, scale=(1, 5), attributes=None):
+    """A Dataset of (user, item, rating[, time]) and (truster, trustee[, weight]) with dense ids."""
+    events = [(int(u), int(i), float(r), None, int(t[0]) if t else None) for u, i, r, *t in events]
+    links = [(int(a), int(b), float(w[0]) if w else 1.0) for a, b, *w in links]
+    users = max([users, *(e[0] + 1 for e in events), *(max(link[:2]) + 1 for link in links)])
+    items = max([items, *(e[1] + 1 for e in events)])
+    times = pd.Series([e[4] for e in events]).dropna()
+    user_rows = [(u, f"u{u}", (attributes or {}).get(u)) for u in range(users)]
+    item_rows = [(i, f"i{i}", None, None) for i in range(items)]
+    return schemas.Dataset(
+        users=table(spark, user_rows, schemas.USERS.format(id="string")),
+        items=table(spark, item_rows, schemas.ITEMS.format(id="string")),
+        events=table(spark, events, schemas.EVENTS),
+        links=table(spark, links, schemas.LINKS),
+        labels=spark.createDataFrame([], schemas.LABELS).limit(0),
+        rejected=spark.createDataFrame([], "source string, row string, reason string").limit(0),
+        ignored=spark.createDataFrame([], schemas.EVENTS).limit(0),
+        facts=schemas.DataFacts(
+            users=users,
+            items=items,
+            events=len(events),
+            links=len(links),
+            explicit=True,
+            scale=scale,
+            time_range=(times.min(), times.max()) if len(times) else None,
+        ),
+    )

@@ -1,0 +1,1 @@
+"""A trust-aware batch recommender for Spark that leaves fake profiles out."""
