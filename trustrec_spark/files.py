@@ -1,5 +1,6 @@
 """Paths as Hadoop's FileSystem sees them, so that every URI that Spark reads works."""
 
+import re
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -10,3 +11,9 @@ def locate(spark: SparkSession, path: str) -> tuple[Any, Any]:
     jvm: Any = spark.sparkContext._jvm
     location = jvm.org.apache.hadoop.fs.Path(path)
     return location.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf()), location
+
+
+def redact(text: str) -> str:
+    """The text without the `key:secret@` and the signed `?query=` of any URI in it."""
+    text = re.sub(r"(?<=://)[^\s/@:]*:(?!\d+/)\S*@", "***@", text)
+    return re.sub(r"(://[^\s?]*\?)[\w-]+=[^\s'\"]*", r"\1***", text)

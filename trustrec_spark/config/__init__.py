@@ -1,5 +1,9 @@
 """Typed, frozen settings: one section per input and per stage."""
 
+from typing import Any
+
+from pydantic import BaseModel, model_validator
+
 from trustrec_spark.config.inputs import InputSettings
 from trustrec_spark.config.models import (
     ListSettings,
@@ -8,7 +12,18 @@ from trustrec_spark.config.models import (
     PmfSettings,
     RecommendSettings,
 )
+from trustrec_spark.config.presets import PRESETS
+from trustrec_spark.config.publish import PublishSettings
 from trustrec_spark.config.shilling import ShillingSettings
+
+
+def overlay(under: Any, over: Any) -> Any:
+    """Nested settings merged, with `over` winning. A section object counts for what it was told."""
+    if isinstance(under, dict) and isinstance(over, BaseModel):
+        over = over.model_dump(exclude_unset=True)
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {key: overlay(under.get(key), value) for key, value in over.items()}
+    return over
 
 
 class Settings(InputSettings):
@@ -21,3 +36,9 @@ class Settings(InputSettings):
     pmf: PmfSettings = PmfSettings()
     lists: ListSettings = ListSettings()
     recommend: RecommendSettings = RecommendSettings()
+    publish: PublishSettings = PublishSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_the_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return overlay(PRESETS.get(str(given.get("model", "trustrec")), {}), given)

@@ -1,0 +1,22 @@
+"""What forks Spark's Python workers in local mode (`spark.python.daemon.module`).
+
+It is Spark's own daemon, less two costs of every task. Spark puts a zipped PySpark and a jar on
+the path, whose directories Python reads again each time; the installed PySpark is the same code.
+And Spark collects garbage each time, which need not visit the libraries' own objects.
+"""
+
+import gc
+import sys
+from importlib import import_module
+from pathlib import Path
+
+if __name__ == "__main__":
+    archives = [p for p in sys.path if p.endswith((".jar", "pyspark.zip", "-src.zip"))]
+    rest = [p for p in sys.path if p not in archives]
+    if any(Path(a).is_relative_to(Path(p, "pyspark")) for a in archives for p in rest):
+        sys.path[:] = rest
+        sys.path_importer_cache.clear()
+    for library in ("numba", "pandas", "pyarrow", "pyspark.worker"):
+        import_module(library)
+    gc.freeze()
+    import_module("pyspark.daemon").manager()

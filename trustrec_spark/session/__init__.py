@@ -1,0 +1,73 @@
+"""The only place that builds a SparkSession or knows jar coordinates."""
+
+import os
+import sys
+from typing import IO, Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkConf, SparkContext
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from trustrec_spark.errors import InputError
+from trustrec_spark.session import jars, local
+
+ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+EVERYWHERE = {
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+    **{f"spark.executorEnv.{name}": "1" for name in ONE_THREAD},
+}
+NO_CONNECT = (
+    "trustrec needs a classic SparkSession, and this is Spark Connect. Unset SPARK_REMOTE and "
+    "SPARK_API_MODE, and run it with spark-submit.sh or as a job on the cluster."
+)
+
+
+def start(input_bytes: int | None = 0, log: IO[bytes] | None = None) -> SparkSession:
+    """The session that spark-submit prepared, or else a local one on loopback.
+
+    Local mode is sized for `input_bytes` of text (None: unknown), and its JVM writes to `log`.
+    What the user told spark-submit wins over the defaults here.
+    """
+    if "SPARK_REMOTE" in os.environ or os.environ.get("SPARK_API_MODE") == "connect":
+        raise InputError(NO_CONNECT)
+    if running := SparkSession.getActiveSession():
+        return running
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    SparkContext._ensure_initialized(gateway=None if submitted else _launch(input_bytes, log))
+    conf, defaults = SparkConf(), dict(EVERYWHERE)
+    if (conf.get("spark.master") or "local").startswith("local"):
+        os.environ["PYSPARK_PYTHON"] = sys.executable
+        defaults |= local.configuration(input_bytes)
+    for key, value in defaults.items():
+        conf.setIfMissing(key, value)
+    conf.setIfMissing("spark.log.level", "ERROR")
+    return SparkSession.builder.appName("trustrec").config(conf=conf).getOrCreate()
+
+
+def check(spark: Any) -> None:
+    """Stop before any stage if this session cannot run them."""
+    if not hasattr(spark, "_jsc"):
+        raise InputError(NO_CONNECT)
+    loader = spark._jvm.Thread.currentThread().getContextClassLoader()
+    try:
+        loader.loadClass("org.graphframes.GraphFramePythonAPI")
+    except Py4JJavaError:
+        scala = spark._jvm.scala.util.Properties.versionNumberString()
+        main, graphx = jars.coordinates(spark.version, scala)
+        raise InputError(
+            f"This Spark session has no GraphFrames jar. Start it with --packages {main}, or "
+            f"give that jar and {graphx} to --jars."
+        ) from None
+
+
+def _launch(input_bytes: int | None, log: IO[bytes] | None) -> Any:
+    """A local JVM. The options in PYSPARK_SUBMIT_ARGS come later, so they win."""
+    jars.java()
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(jars.spark_home())}
+    conf = SparkConf(loadDefaults=False).setMaster("local[*]")
+    conf.set("spark.ui.showConsoleProgress", "false")
+    conf.set("spark.driver.memory", local.heap())
+    conf.set("spark.driver.extraClassPath", os.pathsep.join(jars.graphframes()))
+    conf.set("spark.driver.defaultJavaOptions", local.java_options(input_bytes))
+    return launch_gateway(conf, {"stdout": log or sys.__stderr__, "stderr": log})

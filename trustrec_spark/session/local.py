@@ -1,0 +1,40 @@
+"""Spark's configuration on one machine, sized from the machine and from the input."""
+
+import os
+from pathlib import Path
+
+MIB = 2**20
+SMALL_INPUT = 32 * MIB  # below this, starting things costs more than running them
+PARTITION = 32 * MIB  # of input text
+
+
+def heap() -> str:
+    """Two fifths of the memory that this process may use. Python's workers need the rest."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        limit = Path("/sys/fs/cgroup", name)
+        if limit.exists() and (text := limit.read_text().strip()).isdigit():
+            memory = min(memory, int(text))
+    return f"{max(1024, memory * 2 // 5 // MIB)}m"
+
+
+def java_options(input_bytes: int | None) -> str:
+    """A short run is over before the optimising compiler has repaid its time."""
+    small = input_bytes is not None and input_bytes < SMALL_INPUT
+    return "-XX:+UseParallelGC -Xms1g" + (" -XX:TieredStopAtLevel=1" if small else "")
+
+
+def configuration(input_bytes: int | None) -> dict[str, str]:
+    """For an input of that many bytes as text, or of unknown size."""
+    cores = os.cpu_count() or 1
+    partitions = 8 * cores if input_bytes is None else 1 + input_bytes // PARTITION
+    return {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.shuffle.compress": "false",
+        "spark.broadcast.compress": "false",
+        "spark.sql.shuffle.partitions": str(cores * -(-partitions // cores)),
+        "spark.python.unix.domain.socket.enabled": "true",
+        "spark.python.daemon.module": "trustrec_spark.daemon",
+    }
