@@ -1,0 +1,53 @@
+"""What was understood of each input, in words."""
+
+from typing import Any
+
+from trustrec_spark.schemas import DataFacts
+
+_SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons", "|": "pipes"}
+
+
+def describe(facts: DataFacts) -> list[str]:
+    """Lines for the start of a run."""
+    lines = []
+    for name, source in facts.sources.items():
+        understood = source["understood"]
+        lines.append(f"{name}: {understood['path']} ({_layout(understood)})")
+        lines += [f"  {line}" for line in _details(source, understood)]
+    sizes = f"{facts.users:,} users, {facts.items:,} items, {facts.events:,} events"
+    return [*lines, f"in all: {sizes}, {facts.links:,} links"]
+
+
+def _layout(understood: dict[str, Any]) -> str:
+    parts = [understood["format"]]
+    if separator := understood.get("separator"):
+        parts = [
+            f"{understood['encoding']} text separated by {_SEPARATORS.get(separator, separator)}"
+        ]
+        parts.append("header" if understood["header"] else "no header")
+    if understood.get("decimal") == ",":
+        parts.append("decimal commas")
+    parts += [f"{understood[k]:,} {k}" for k in ("files", "layouts") if understood.get(k, 1) > 1]
+    return ", ".join(parts)
+
+
+def _details(source: dict[str, Any], understood: dict[str, Any]) -> list[str]:
+    columns = ", ".join(f"{role} = {column}" for role, column in understood["columns"].items())
+    if "time" in understood:
+        columns += f" ({understood['time']})"
+    for key in ("attributes", "unread"):
+        if names := understood.get(key):
+            columns += f"; {key}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
+    reasons = "; ".join(f"{why}: {n:,}" for why, n in source["rejected_by_reason"].items())
+    counts = "{rows:,} rows: {used:,} used, {merged:,} merged, {rejected:,} rejected"
+    lines = [columns, counts.format(**source) + (reasons and f" ({reasons})")]
+    if "scale" in understood:
+        low, high = understood["scale"]
+        lines.append(f"scale {low:g} to {high:g}, {understood['scale_is']}")
+        if understood["scale_is"] == "inferred" and "off the scale" in reasons:
+            lines[-1] += "; to keep the ratings off it, use --set ratings.scale=[LOW,HIGH]"
+        if low == 0 and high > 1 and understood["zeros"] > source["rows"] / 4:
+            lines[-1] += "; if 0 means 'not rated', use --set ratings.unrated=0"
+    if "matched" in understood:
+        lines.append(f"{understood['matched']:.1%} of its ids have ratings or purchases")
+    return lines
