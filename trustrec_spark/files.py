@@ -1,6 +1,12 @@
-"""Paths as Hadoop's FileSystem sees them, so that every URI that Spark reads works."""
+"""Paths as Hadoop's FileSystem sees them, so that every URI that Spark reads works.
+
+Where `spark` may be None, that stands for a local path and no JVM.
+"""
 
 import re
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -16,4 +22,106 @@ def locate(spark: SparkSession, path: str) -> tuple[Any, Any]:
 def redact(text: str) -> str:
     """The text without the `key:secret@` and the signed `?query=` of any URI in it."""
     text = re.sub(r"(?<=://)[^\s/@:]*:(?!\d+/)\S*@", "***@", text)
-    return re.sub(r"(://[^\s?]*\?)[\w-]+=[^\s'\"]*", r"\1***", text)
+    return re.sub(r"(://[^\s?]*\?)[\w-]+=[^\s'\"\\]*", r"\1***", text)
+
+
+def is_uri(path: str) -> bool:
+    return re.match(r"[a-zA-Z][\w+.-]+:/", path) is not None
+
+
+def literal(path: str) -> str:
+    """A path that Spark's readers do not take for a glob."""
+    return re.sub(r"[\[\]{}*?\\]", r"\\\g<0>", path)
+
+
+def absolute(spark: SparkSession, path: str) -> str:
+    system, location = locate(spark, path)
+    return system.makeQualified(location).toString()
+
+
+def exists(spark: SparkSession | None, path: str) -> bool:
+    if spark is None:
+        return Path(path).exists()
+    system, location = locate(spark, path)
+    return system.exists(location)
+
+
+def children(spark: SparkSession, folder: str) -> dict[str, float]:
+    """The names in a folder, each with its time of change. A missing folder has none."""
+    system, location = locate(spark, folder)
+    found = system.listStatus(location) if system.exists(location) else []
+    return {s.getPath().getName(): s.getModificationTime() / 1000 for s in found}
+
+
+def listing(spark: SparkSession, pattern: str) -> Iterator[tuple[str, int, int]]:
+    """The path, size and time of change of each file that a file, folder or glob stands for."""
+    system, location = locate(spark, pattern)
+    exact = system.exists(location)
+    pending = list((system.listStatus if exact else system.globStatus)(location) or [])
+    while pending:
+        status = pending.pop()
+        if status.isDirectory():
+            pending.extend(system.listStatus(status.getPath()))
+        else:
+            yield status.getPath().toString(), status.getLen(), status.getModificationTime()
+
+
+def read_text(spark: SparkSession | None, path: str) -> str | None:
+    """A small file's text, or None if there is no such file."""
+    if spark is None:
+        return Path(path).read_text("utf-8", "replace") if Path(path).is_file() else None
+    system, location = locate(spark, path)
+    if not system.isFile(location):
+        return None
+    stream = system.open(location)
+    try:
+        jvm: Any = spark.sparkContext._jvm
+        return jvm.org.apache.commons.io.IOUtils.toString(stream, "UTF-8")
+    finally:
+        stream.close()
+
+
+def write_text(spark: SparkSession, path: str, text: str) -> None:
+    """Create or replace a small file so that a reader finds all of it, or what was there before.
+
+    An object store does that by itself. On a file system, the file is renamed into place.
+    """
+    system, location = locate(spark, path)
+    scheme = system.getUri().getScheme()
+    if scheme == "file":  # Hadoop's checksum file would make two renames of it
+        system = system.getRawFileSystem()
+    renamed = scheme in ("file", "hdfs", "viewfs")
+    first = location.suffix(f".{secrets.token_hex(4)}.tmp") if renamed else location
+    try:
+        stream = system.create(first, True)
+        stream.write(text.encode())
+        if renamed:
+            stream.hsync()
+        stream.close()
+        if renamed:
+            _replace(spark, system, first, system.makeQualified(location))
+    finally:
+        if renamed:
+            system.delete(first, False)
+
+
+def _replace(spark: Any, system: Any, source: Any, target: Any) -> None:
+    if system.getUri().getScheme() == "file":
+        Path(system.pathToFile(source).getPath()).replace(system.pathToFile(target).getPath())
+        return
+    hadoop = spark._jvm.org.apache.hadoop.fs
+    options = spark.sparkContext._gateway.new_array(hadoop.Options.Rename, 1)
+    options[0] = hadoop.Options.Rename.OVERWRITE
+    context = hadoop.FileContext.getFileContext(system.getUri(), system.getConf())
+    context.rename(source, target, options)
+
+
+def move(spark: SparkSession, source: str, target: str) -> None:
+    system, location = locate(spark, source)
+    if not system.rename(location, locate(spark, target)[1]):
+        raise OSError(f"Could not move {source} to {target}.")
+
+
+def delete(spark: SparkSession, path: str) -> None:
+    system, location = locate(spark, path)
+    system.delete(location, True)

@@ -1,11 +1,28 @@
 """Spark's configuration on one machine, sized from the machine and from the input."""
 
 import os
+from collections.abc import Iterable
+from glob import glob
 from pathlib import Path
+
+from trustrec_spark.files import is_uri
 
 MIB = 2**20
 SMALL_INPUT = 32 * MIB  # below this, starting things costs more than running them
 PARTITION = 32 * MIB  # of input text
+PACKED = (".parquet", ".gz", ".bz2", ".zst", ".snappy", ".lz4")  # about a quarter of their text
+
+
+def text_bytes(paths: Iterable[str]) -> int | None:
+    """About how long the inputs are as text, or None if only Hadoop could tell."""
+    total = 0
+    for pattern in paths:
+        if is_uri(pattern) or "{" in pattern:
+            return None
+        for match in map(Path, glob(pattern) or [pattern]):  # noqa: PTH207
+            found = filter(os.path.isfile, (match, *match.rglob("*")))
+            total += sum(f.stat().st_size * (4 if f.suffix in PACKED else 1) for f in found)
+    return total
 
 
 def heap() -> str:

@@ -1,0 +1,7 @@
+"""The trust stage as a task of its own. It takes the arguments of `trustrec run`."""
+
+import sys
+
+from trustrec_spark.cli import main
+
+main(["run", *sys.argv[1:], "--until", "trust"])

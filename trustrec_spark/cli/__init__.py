@@ -1,0 +1,42 @@
+"""The `trustrec` command. A command imports the stages only when it needs them."""
+
+import sys
+import traceback
+from typing import Any
+
+import click
+
+from trustrec_spark import __version__
+from trustrec_spark.cli import demo, explain, predict, run
+from trustrec_spark.cli.console import progress, say
+from trustrec_spark.errors import InputError
+
+
+class Commands(click.Group):
+    """Exit status 2 and one message for what the user can fix, and 1 for anything else."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with progress():
+                return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except InputError as error:
+            say(f"Error: {error}", err=True)
+            sys.exit(2)
+        except Exception:
+            lines = traceback.format_exc().splitlines()
+            say(*(line for line in lines if not line.startswith(("\tat ", "\t... "))), err=True)
+            sys.exit(1)
+
+
+@click.group(cls=Commands)
+@click.version_option(__version__)
+def main() -> None:
+    """Recommendations from ratings or purchases and from trust, with fake profiles left out."""
+
+
+main.add_command(run.run)
+main.add_command(predict.predict)
+main.add_command(explain.explain)
+main.add_command(demo.demo)

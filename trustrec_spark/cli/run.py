@@ -1,0 +1,54 @@
+"""`trustrec run`."""
+
+from typing import Any
+
+import click
+
+from trustrec_spark.cli import options
+from trustrec_spark.cli.console import say
+from trustrec_spark.config.loader import load
+from trustrec_spark.errors import InputError
+from trustrec_spark.store import Run
+from trustrec_spark.store.run import REPORT
+
+STAGES = ("ingest", "shilling", "trust", "pmf", "recommend", "publish")
+
+
+@click.command()
+@options.inputs
+@options.path_option("--output", "The folder that runs are published in.", required=True)
+@options.settings
+@options.path_option("--allow-items", "Recommend only these item ids.")
+@options.path_option("--deny-items", "Never recommend these item ids.")
+@click.option("--warm-start", is_flag=True, help="Start from the latest run's model.")
+@click.option("--run-id", metavar="ID", help="Name the run. The same id again resumes it.")
+@click.option(
+    "--until", type=click.Choice(STAGES), default="publish", help="The last stage to run."
+)
+def run(
+    output: str,
+    config: str | None,
+    assignments: tuple[str, ...],
+    run_id: str | None,
+    until: str,
+    **given: Any,
+) -> None:
+    """Run every stage, then publish everyone's recommendations."""
+    from trustrec_spark import pipeline
+
+    if until != "publish" and run_id is None:
+        raise InputError("A single stage needs --run-id, which ties it to the other stages.")
+    request = pipeline.Request(settings=load(config, assignments), **given)
+    with options.spark_for(request.paths().values()) as spark:
+        result = pipeline.run(spark, request, output, run_id, until)
+    say(*(summary(result) if "rows" in result.manifest else [f"{until} is done in {result.path}"]))
+
+
+def summary(run: Run) -> list[str]:
+    users, flagged = run.facts("ingest")["users"], run.facts("shilling")["flagged"]
+    return [
+        f"{run.manifest['rows']['recommendations']:,} recommendations for {users:,} users; "
+        f"{flagged:,} flagged as fake.",
+        f"Run:    {run.path}",
+        f"Report: {run.path}/{REPORT}",
+    ]

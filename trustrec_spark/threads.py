@@ -1,0 +1,14 @@
+"""Independent Spark jobs side by side, which hides the driver's planning behind other tasks."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def each(action: Callable[[str, T], R], things: Mapping[str, T]) -> dict[str, R]:
+    """`action(name, thing)` by name. Every call has ended by the time an error is raised."""
+    with ThreadPoolExecutor(4) as pool:
+        return dict(zip(things, pool.map(action, things, things.values()), strict=True))
