@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from trustrec_spark.config.base import Section
 
 
@@ -10,3 +12,9 @@ class ShillingSettings(Section):
 
     rule: Literal["default", "paper", "none"] = "default"
     """`paper` is FST-CF's two-step rule; `none` flags only the users that `--labels` names."""
+    max_links: int = Field(50, ge=1)
+    """DTC is estimated from this many links of a user who trusts more people than that."""
+    paper_quantile: float = Field(0.75, ge=0, le=1)
+    """The paper's rule flags users above this quantile on each of DTC, PTP and TS."""
+    paper_distance: float = Field(0.05, ge=0)
+    """It then flags users without links whose DGC is this close to the first group's mean."""
