@@ -13,7 +13,7 @@ USERS = "user int, user_id {id}, attributes map<string,string>"
 ITEMS = "item int, item_id {id}, title string, categories array<string>"
 # One row per pair. `rating` is null for interest without a rating (a purchase beside real ratings,
 # "read but not rated"), and the pseudo-rating when there are only purchases. `quantity` is null
-# for a pair that was never bought. `time` is the pair's latest, in epoch seconds, or null.
+# for a pair that was never bought. `time` is the rating's or first purchase's, in epoch seconds.
 EVENTS = "user int, item int, rating float, quantity float, time long"
 # One row per pair and no self-links. The weight is in [-1, 1] and not 0; below 0 is distrust.
 LINKS = "truster int, trustee int, weight float"
@@ -22,10 +22,12 @@ SUSPECTS = (
     "user int, flagged boolean, score double, dtc double, ptp double, ts double, dgc double, "
     "reason string, target_item int"
 )
-# `levels` is the fuzzy trust vector of a direct edge. `path` runs from truster to trustee.
+# `levels` is the fuzzy trust vector of a direct edge. `path` is the strongest way from truster to
+# trustee, and `social` says whether it starts with a declared link.
 TRUST = (
-    "truster int, trustee int, weight float, declared boolean, direct float, indirect float, "
-    "hops int, similarity float, implicit float, hybrid float, levels array<float>, path array<int>"
+    "truster int, trustee int, weight float, declared boolean, social boolean, direct float, "
+    "indirect float, hops int, similarity float, implicit float, hybrid float, "
+    "levels array<float>, path array<int>"
 )
 TRUST_LEVELS = ("very low", "low", "medium", "high", "very high")
 # A rating is predicted as the two biases plus the dot product of `factors`, clipped to the scale.
@@ -84,6 +86,9 @@ class ModelFacts(BaseModel):
     validation: dict[str, float] = {}  # "ndcg", "ndcg_popular", "users"; empty without tuning
     convergence: list[float] = []  # the rating model's training RMSE after each iteration
     seconds: dict[str, float] = {}
+    priors: dict[str, Any] = {}  # the rating model's learned noise, covariances and trust strength
+    unknown_user: list[float] = []  # [bias, factors] of an id that the run never saw
+    unknown_item: list[float] = []
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Settings of the trust, pmf and recommend stages."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from trustrec_spark.config.base import Section
 
@@ -17,22 +19,111 @@ ModelName = Literal[
     "trust-pmf",
     "popular",
 ]
+Weighting = Literal[
+    "trust", "hybrid", "direct", "mix", "binary", "implicit", "pearson", "declared", "none"
+]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]
+Weight = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
 
 
 class NetworkSettings(Section):
     """How trust is worked out."""
 
+    weight: Weighting = "trust"
+    """What the models take for trust: `trust` (direct and indirect, F13), `hybrid` (F18),
+    `direct` (F9), `mix` (half direct, half Pearson), `binary` (1 per edge), `implicit` (I14),
+    `pearson` (F14), `declared` (the links as given) or `none`."""
+    keep: Count = 50
+    """Trustees kept per user (F16)."""
+    threshold: Share = 0.005
+    """Pairs and paths that are weaker than this are dropped (F16)."""
+    implicit_neighbours: Annotated[int, Field(ge=0)] = 3
+    """Each user's best by implicit trust, who become edges beside the declared links."""
+    ptrust_share: Share = 0.1
+    """IT-PMF's β: PTrust's share of implicit trust, against in-group membership (I14)."""
+    groups: Annotated[int, Field(ge=1, le=64)] = 8
+    """Groups that fuzzy c-means looks for."""
+    own_share: Share = 0.7
+    """FST-CF's α: a user's own view in direct trust, against their rare-item neighbours' (F9)."""
+    direct_share: Share = 0.6
+    """FST-CF's β: direct trust's share, against indirect trust (F13)."""
+    max_hops: Annotated[int, Field(ge=1, le=6)] = 6
+    """The longest trust path."""
+    beam: Count | None = None
+    """Paths of two or more hops kept per user. By default 20, and more on small data."""
+    fan_out: Count | None = None
+    """Edges of each user that paths may follow. By default a quarter of the beam."""
+    max_raters: Count | None = None
+    """Raters per item that a similarity search looks at. By default all of them on small data,
+    and as many as keep the search's cost linear on large data."""
+
 
 class PmfSettings(Section):
     """The rating model."""
 
+    rank: Annotated[int, Field(ge=0, le=64)] = 10
+    """Factors besides the bias."""
+    iterations: Count = 12
+    """Iterations of a cold start. A warm start takes a quarter of them."""
+    biases: bool = True
+    """Whether users and items have a bias."""
+    features: bool = True
+    """Whether a row's prior mean is learned from how much it has and what. Otherwise it is 0."""
+    alpha: Annotated[float, Field(gt=0, le=1)] | None = None
+    """IT-PMF's α: a user's own share of a prediction (I15). By default it is learned."""
+    predictor: Literal["factors", "neighbours"] = "factors"
+    """`neighbours` predicts from trusted users' ratings (F19), and from factors without any."""
+
 
 class ListSettings(Section):
-    """The list model."""
+    """The list model. What is left unset is chosen on a validation part of the input."""
+
+    ranking: Literal["blend", "rating", "popularity"] = "blend"
+    """What lists are ordered by: the blend of the signals below, predicted rating or popularity."""
+    rank: Annotated[int, Field(ge=1, le=512)] = 64
+    """Factors."""
+    iterations: Count = 10
+    """Iterations of a cold start. A warm start takes a quarter of them."""
+    regularisation: Positive | None = None
+    """λ on both sides' factors."""
+    confidence: Weight | None = None
+    """What a user has counts 1 + this times as much as what they have not."""
+    trust_pull: Weight | None = None
+    """The trust regulariser's λ_T, as a multiple of λ."""
+    factors: Weight | None = None
+    """Weight of the factors' score."""
+    similar_users: Weight | None = None
+    """Weight of the votes of the most similar users."""
+    related_items: Weight | None = None
+    """Weight of the item-to-item term."""
+    declared_trust: Weight | None = None
+    """Weight of the votes of users to whom a link was declared."""
+    reached_trust: Weight | None = None
+    """Weight of the votes of users reached through those links."""
+    popularity: Weight | None = None
+    """Weight of popularity."""
+    newcomer_factors: Weight | None = None
+    """`factors` for users with no history, whose factors are their trustees' mean."""
+    newcomer_declared_trust: Weight | None = None
+    """`declared_trust` for users with no history."""
+    newcomer_reached_trust: Weight | None = None
+    """`reached_trust` for users with no history."""
+    newcomer_popularity: Weight | None = None
+    """`popularity` for users with no history."""
+    trend: Weight | None = None
+    """Scores are multiplied by an item's recent share over its all-time share, to this power."""
+    trend_days: Positive | None = None
+    """The half-life of "recent"."""
+    related_regularisation: Positive | None = None
+    """λ of the item-to-item term."""
 
 
 class RecommendSettings(Section):
     """What the lists hold."""
 
-    top_n: int = 10
+    top_n: Annotated[int, Field(ge=1, le=1000)] = 10
+    """Items per list."""
     include_seen: bool = False
+    """Whether a list may hold what the user already has, for shops where people buy again."""

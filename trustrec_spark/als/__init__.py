@@ -1,0 +1,1 @@
+"""Distributed alternating least squares: one loop, and the two objectives that it serves."""

@@ -1,0 +1,15 @@
+"""Computing a DataFrame once for several readers."""
+
+from pyspark.sql import DataFrame
+
+
+def settled(frame: DataFrame, *keys: str) -> DataFrame:
+    """The same rows, held in shuffle files by `keys`, with the query plan cut off behind them.
+
+    Unlike a local checkpoint, this survives the loss of an executor. Unlike `persist`, it keeps a
+    loop's plan small, and Spark frees it by itself.
+    """
+    spark, shuffled = frame.sparkSession, frame.repartition(*keys)._jdf
+    rows = shuffled.queryExecution().toRdd()
+    held = spark._jsparkSession.internalCreateDataFrame(rows, shuffled.schema(), False)
+    return DataFrame(held, spark)

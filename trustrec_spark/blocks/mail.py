@@ -1,0 +1,73 @@
+"""Letters between blocks, and a grid of one block that needs no Spark."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from trustrec_spark.kernels import Array
+
+Letter = tuple[int, str, Any]  # to which block, topic, content
+Delivery = tuple[int, tuple[str, Any, Any]]  # to which block, (topic, sender, content)
+Mail = Any  # deliveries: an RDD partitioned by block, or a list when there is no Spark
+
+
+class Inbox:
+    """All that one block sees in one step."""
+
+    def __init__(self, block: int, blocks: int, deliveries: Iterable[Delivery]) -> None:
+        self.block, self.blocks = block, blocks
+        self._letters: dict[str, dict[Any, Any]] = defaultdict(dict)
+        for _, (topic, sender, content) in deliveries:
+            self._letters[topic][sender] = content
+
+    def __getitem__(self, topic: str) -> Any:
+        """The content of the only letter on a topic."""
+        (content,) = self._letters[topic].values()
+        return content
+
+    def get(self, topic: str) -> Any:
+        return self[topic] if self._letters[topic] else None
+
+    def all(self, topic: str) -> list[Any]:
+        """The contents on a topic in the order of their senders, so that sums are repeatable."""
+        letters = self._letters[topic]
+        return [letters[sender] for sender in sorted(letters)]
+
+    def ids(self, total: int) -> Array:
+        """Which of the ids below `total` this block owns."""
+        return np.arange(self.block, total, self.blocks, dtype=np.int32)
+
+    def to_all(self, topic: str, content: Any) -> list[Letter]:
+        return [(block, topic, content) for block in range(self.blocks)]
+
+
+Work = Callable[[Inbox], Iterable[Letter]]
+
+
+def deliver(work: Work, blocks: int, block: int, mail: Iterable[Delivery]) -> Iterator[Delivery]:
+    for to, topic, content in work(Inbox(block, blocks, mail)):
+        yield to, (topic, block, content)
+
+
+class Grid:
+    """One block, in this process. `SparkGrid` takes the same steps on many."""
+
+    blocks = 1
+
+    def step(self, work: Work, *mails: Mail) -> Mail:
+        """Let every block read its share of `mails` and write letters."""
+        return list(deliver(work, 1, 0, self.merge(*mails)))
+
+    def merge(self, *mails: Mail) -> Mail:
+        return [delivery for mail in mails for delivery in mail]
+
+    def keep(self, mail: Mail) -> Mail:
+        """Mark mail that many steps will read."""
+        return mail
+
+
+def mail_of(**contents: Any) -> Mail:
+    """Mail for a plain `Grid`, by topic."""
+    return [(0, (topic, 0, content)) for topic, content in contents.items()]

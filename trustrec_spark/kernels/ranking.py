@@ -1,0 +1,151 @@
+"""Each user's best items by `p·q + votes`, exactly, without scoring the whole catalogue.
+
+Items are taken by falling ‖q‖. The head of that order is a matrix product for a few users at a
+time. Past it, `p·q ≤ ‖p‖·‖q‖` says where nothing more can enter a user's list.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trustrec_spark.kernels import Array, compiled
+from trustrec_spark.kernels.sparse import Rows
+from trustrec_spark.kernels.topk import offer
+
+CHUNK = 128  # users per matrix product
+SHORTEST_HEAD, LONGEST_HEAD = 256, 50_000
+# Scores keep 15 of their 23 bits. Items that differ by rounding alone then tie, and go by id.
+KEPT_BITS, SLACK = -256, 1e-4
+
+
+class Votes(NamedTuple):
+    """`weights @ sources`, where a source is another user's items or an item's related items.
+
+    With a `base` per user they are `base + weights @ sources / Σ weights`, where there are any.
+    """
+
+    weights: Rows
+    sources: Rows
+    base: Array = np.zeros(0, np.float32)
+
+
+def offer_items(
+    heaps: tuple[Array, Array], users: Array, ids: Array, items: Array, votes: Votes, barred: Rows
+) -> None:
+    """Offer the items `ids`, with vectors `items`, to each user's heap, but for the barred ones."""
+    norms = np.linalg.norm(items, axis=1).astype(np.float32)
+    order = np.argsort(-norms, kind="stable")
+    ids, norms = ids[order].astype(np.int32), norms[order]
+    users, items = (np.ascontiguousarray(v, np.float32) for v in (users, items[order]))
+    place = np.full(ids.max(initial=0) + 1, -1, np.int32)
+    place[ids] = np.arange(len(ids))
+    votes, barred = (
+        votes._replace(sources=votes.sources.renumbered(place)),
+        barred.renumbered(place),
+    )
+    tally, voted = np.zeros((2, len(ids)), np.float32), np.zeros(2 * len(ids) + 1, np.int32)
+    head = 4 * SHORTEST_HEAD
+    for first in range(0, len(users), CHUNK):
+        products = users[first : first + CHUNK] @ items[:head].T
+        ends = _scan(*heaps, first, products, users, ids, items, norms, votes, barred, tally, voted)
+        head = int(np.clip(np.sort(ends)[len(ends) * 7 // 8], SHORTEST_HEAD, LONGEST_HEAD))
+
+
+@compiled
+def _scan(
+    kept: Array,
+    scores: Array,
+    first: int,
+    products: Array,
+    users: Array,
+    ids: Array,
+    items: Array,
+    norms: Array,
+    votes: Votes,
+    barred: Rows,
+    tally: Array,
+    voted: Array,
+) -> Array:
+    """Returns for each user of the chunk how far down the order the bound made it look."""
+    chunk, head = products.shape
+    ends, sums = np.zeros(chunk, np.int64), tally[0]
+    for row in range(chunk):
+        u = first + row
+        count = _count_votes(votes, u, sums, tally[1], voted)
+        for entry in range(barred.starts[u], barred.starts[u + 1]):
+            sums[barred.columns[entry]] = -np.inf
+        heap, values, vector, product = kept[u], scores[u], users[u], products[row]
+        floor, length = _floor(values[0]), np.sqrt(_dot(vector, users, u))
+        for start in range(0, head, 64):
+            stop, hits = min(start + 64, head), 0
+            for j in range(np.uint32(start), np.uint32(stop)):
+                hits += product[j] + sums[j] > floor
+            for j in range(start, stop if hits else start):
+                if product[j] + sums[j] > floor:
+                    floor = _enter(heap, values, ids[j], product[j] + sums[j])
+        end = head
+        while end < len(ids) and length * norms[end] > floor:
+            score = _dot(vector, items, end) + sums[end]
+            if score > floor:
+                floor = _enter(heap, values, ids[end], score)
+            end += 1
+        for n in range(count):
+            j = voted[n]
+            if j >= end and length * norms[j] + sums[j] > floor:
+                floor = _enter(heap, values, ids[j], _dot(vector, items, j) + sums[j])
+            sums[j] = 0
+        for entry in range(barred.starts[u], barred.starts[u + 1]):
+            sums[barred.columns[entry]] = 0
+        low = 0
+        while low < end:
+            middle = (low + end) // 2
+            low, end = (middle + 1, end) if length * norms[middle] > floor else (low, middle)
+        ends[row] = end
+    return ends
+
+
+@compiled
+def _count_votes(votes: Votes, u: int, sums: Array, mass: Array, voted: Array) -> int:
+    """Add up one user's votes, and list the items that got any."""
+    weights, sources, count, room = votes.weights, votes.sources, 0, len(voted) - 1
+    for entry in range(weights.starts[u], weights.starts[u + 1]):
+        source, weight = weights.columns[entry], weights.values[entry]
+        first, last = np.uint64(sources.starts[source]), np.uint64(sources.starts[source + 1])
+        if len(votes.base):
+            for held in range(first, last):
+                j = np.uint32(sources.columns[held])
+                voted[count] = j
+                count += mass[j] == 0
+                sums[j] += weight * sources.values[held]
+                mass[j] += weight
+        else:
+            for held in range(first, last):
+                j = np.uint32(sources.columns[held])
+                voted[np.uint32(count)] = j
+                count = min(count + (sums[j] == 0 and sources.values[held] != 0), room)
+                sums[j] += weight * sources.values[held]
+    for n in range(count if len(votes.base) else 0):
+        sums[voted[n]] = votes.base[u] + sums[voted[n]] / mass[voted[n]]
+        mass[voted[n]] = 0
+    return count
+
+
+@compiled
+def _enter(heap: Array, scores: Array, item: int, score: float) -> float:
+    bits = np.int32(np.float32(score).view(np.int32) & KEPT_BITS)
+    offer(heap, scores, item, bits.view(np.float32))
+    return _floor(scores[0])
+
+
+@compiled
+def _floor(worst: float) -> float:
+    """A score that is surely below what could enter a heap with this root."""
+    return np.float32(worst - abs(worst) * SLACK - 1e-30)
+
+
+@compiled
+def _dot(vector: Array, matrix: Array, row: int) -> float:
+    total = np.float32(0)
+    for k in range(len(vector)):
+        total += vector[k] * matrix[row, k]
+    return total

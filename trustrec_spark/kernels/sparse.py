@@ -1,0 +1,229 @@
+"""The one layout of a sparse matrix: compressed rows of int32 columns and float32 values."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from trustrec_spark.kernels import Array, compiled
+
+
+class Rows(NamedTuple):
+    """Row r holds `columns[starts[r]:starts[r + 1]]`, and likewise `values`."""
+
+    starts: Array
+    columns: Array
+    values: Array
+
+    @property
+    def height(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def sizes(self) -> Array:
+        return np.diff(self.starts)
+
+    @property
+    def row_of_entry(self) -> Array:
+        return np.repeat(np.arange(self.height, dtype=np.int32), self.sizes)
+
+    def sums(self, per_entry: Array) -> Array:
+        """Each row's sum of one number per entry."""
+        return _row_sums(self.starts, per_entry.astype(np.float64, copy=False))
+
+    def holding(self, values: Array) -> "Rows":
+        return Rows(self.starts, self.columns, values.astype(np.float32, copy=False))
+
+    def where(self, keep: Array) -> "Rows":
+        """Only the entries for which `keep` is true."""
+        if keep.all():
+            return self
+        return Rows(offsets(self.sums(keep)), self.columns[keep], self.values[keep])
+
+    def at(self, entries: "Rows") -> "Rows":
+        """The entries whose numbers are the columns of `entries`."""
+        return Rows(entries.starts, self.columns[entries.columns], self.values[entries.columns])
+
+    def renumbered(self, place: Array) -> "Rows":
+        """Column c as `place[c]`. It is left out where that is -1, and past the end of `place`."""
+        columns = np.append(place, np.int32(-1))[np.minimum(self.columns, len(place))]
+        return self._replace(columns=columns).where(columns >= 0)
+
+    def shares(self) -> "Rows":
+        """Each row over the sum of its absolute values."""
+        sums = self.sums(np.abs(self.values))
+        return self.scaled(1 / np.where(sums > 0, sums, 1))
+
+    def scaled(self, per_row: Array) -> "Rows":
+        return self.holding(self.values * np.repeat(per_row.astype(np.float32), self.sizes))
+
+    def take(self, rows: Array) -> "Rows":
+        """The given rows, in the given order."""
+        starts = offsets(self.sizes[rows])
+        return Rows(starts, *_copy_rows(self, rows.astype(np.int64), starts))
+
+    def transposed(self, width: int) -> "Rows":
+        return _group(self.columns, self.row_of_entry, self.values, width)
+
+
+def offsets(sizes: Array) -> Array:
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def empty(height: int) -> Rows:
+    return Rows(np.zeros(height + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+
+
+def from_entries(rows: Array, columns: Array, values: Array, height: int) -> Rows:
+    """A matrix with each row's columns ascending, whatever the order of the entries."""
+    width = int(columns.max(initial=0)) + 1
+    return _group(columns, rows, values, width).transposed(height)
+
+
+def stack(parts: Sequence[Rows]) -> Rows:
+    """Matrices one below the other."""
+    return Rows(
+        offsets(np.concatenate([part.sizes for part in parts])),
+        np.concatenate([part.columns for part in parts]),
+        np.concatenate([part.values for part in parts]),
+    )
+
+
+def beside(parts: Sequence[Rows]) -> Rows:
+    """Matrices of one height as one: each row holds the first's entries, then the second's, ..."""
+    height = parts[0].height
+    interleaved = stack(parts).take(
+        np.arange(height * len(parts)).reshape(len(parts), height).T.ravel()
+    )
+    return interleaved._replace(starts=interleaved.starts[:: len(parts)].copy())
+
+
+def overlay(parts: Sequence[Rows]) -> Rows:
+    """As `beside`, with each row's columns ascending."""
+    rows = np.concatenate([part.row_of_entry for part in parts])
+    _, columns, values = stack(parts)
+    return from_entries(rows, columns, values, parts[0].height)
+
+
+def union(parts: Sequence[Rows]) -> Rows:
+    """The entries that any of the matrices has, once each, as ones, with columns ascending."""
+    both = overlay(parts)
+    fresh = np.diff(both.columns, prepend=-1).astype(bool)
+    fresh[both.starts[:-1][both.sizes > 0]] = True
+    return both.holding(np.ones(len(fresh))).where(fresh)
+
+
+def diagonal(ids: Array) -> Rows:
+    """A 1 in each row, at that row's id."""
+    return Rows(np.arange(len(ids) + 1), ids, np.ones(len(ids), np.float32))
+
+
+def lookup(matrix: Rows, at: Rows) -> Array:
+    """The values of `matrix`, whose columns ascend, at the entries of `at`; 0 where it has none."""
+    return np.append(matrix.values, np.float32(0))[entry_numbers(matrix, at)]
+
+
+def weighted_sums(weights: Rows, vectors: Array) -> Array:
+    """The product of a sparse and a dense matrix."""
+    return _product(weights, np.ascontiguousarray(vectors, np.float32))
+
+
+def _group(rows: Array, columns: Array, values: Array, height: int) -> Rows:
+    rows, columns = (np.require(ids, np.int32, "CW") for ids in (rows, columns))
+    return Rows(*_counting_sort(rows, columns, np.require(values, np.float32, "CW"), height))
+
+
+@compiled
+def _counting_sort(rows: Array, columns: Array, values: Array, height: int) -> tuple[Array, ...]:
+    starts = np.zeros(height + 1, np.int64)
+    for row in rows:
+        starts[row + 1] += 1
+    for row in range(height):
+        starts[row + 1] += starts[row]
+    free = starts.copy()
+    placed_columns, placed_values = columns.copy(), values.copy()
+    for entry in range(len(rows)):
+        place = free[rows[entry]]
+        free[rows[entry]] += 1
+        placed_columns[place], placed_values[place] = columns[entry], values[entry]
+    return starts, placed_columns, placed_values
+
+
+@compiled
+def _copy_rows(matrix: Rows, rows: Array, starts: Array) -> tuple[Array, Array]:
+    columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for n in range(len(rows)):
+        shift = matrix.starts[rows[n]] - starts[n]
+        for entry in range(starts[n], starts[n + 1]):
+            columns[entry] = matrix.columns[entry + shift]
+            values[entry] = matrix.values[entry + shift]
+    return columns, values
+
+
+@compiled
+def _row_sums(starts: Array, per_entry: Array) -> Array:
+    sums = np.zeros(len(starts) - 1)
+    for row in range(len(sums)):
+        for entry in range(starts[row], starts[row + 1]):
+            sums[row] += per_entry[entry]
+    return sums
+
+
+@compiled
+def _product(weights: Rows, vectors: Array) -> Array:
+    sums = np.zeros((len(weights.starts) - 1, vectors.shape[1]), np.float32)
+    for row in range(len(sums)):
+        for entry in range(weights.starts[row], weights.starts[row + 1]):
+            weight, other = weights.values[entry], weights.columns[entry]
+            for k in range(vectors.shape[1]):
+                sums[row, k] += weight * vectors[other, k]
+    return sums
+
+
+@compiled
+def entry_numbers(matrix: Rows, at: Rows) -> Array:
+    """`find` for each entry of `at`."""
+    found = np.empty(len(at.columns), np.int64)
+    for row in range(len(at.starts) - 1):
+        for entry in range(at.starts[row], at.starts[row + 1]):
+            found[entry] = find(matrix, row, at.columns[entry])
+    return found
+
+
+@compiled
+def find(matrix: Rows, row: int, column: int) -> int:
+    """The entry at a row and a column of a matrix whose columns ascend, or -1."""
+    low, high = matrix.starts[row], matrix.starts[row + 1]
+    while low < high:
+        middle = (low + high) // 2
+        if matrix.columns[middle] == column:
+            return middle
+        if matrix.columns[middle] < column:
+            low = middle + 1
+        else:
+            high = middle
+    return -1
+
+
+@compiled
+def product_at(left: Rows, right: Rows, at: Rows) -> Array:
+    """The product of two sparse matrices, at the entries of `at` only."""
+    sums = np.zeros(len(at.columns), np.float32)
+    width = 0
+    for column in at.columns:
+        width = max(width, column + 1)
+    wanted = np.full(width + 1, -1, np.int64)
+    for row in range(len(at.starts) - 1):
+        if at.starts[row] == at.starts[row + 1]:
+            continue
+        for entry in range(at.starts[row], at.starts[row + 1]):
+            wanted[at.columns[entry]] = entry
+        for entry in range(left.starts[row], left.starts[row + 1]):
+            inner, weight = left.columns[entry], left.values[entry]
+            for held in range(right.starts[inner], right.starts[inner + 1]):
+                place = wanted[min(right.columns[held], width)]
+                if place >= 0:
+                    sums[place] += weight * right.values[held]
+        for entry in range(at.starts[row], at.starts[row + 1]):
+            wanted[at.columns[entry]] = -1
+    return sums

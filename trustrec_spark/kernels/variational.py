@@ -1,0 +1,107 @@
+"""The rating model's half step: each row's Gaussian posterior, given the other side's.
+
+A row is x = [bias, factors]. It meets the other side's y = [1, factors, bias] through
+`rating = x · y[:-1] + y[-1]`, so all that it needs of another row is E[y yᵀ]. That matrix's upper
+triangle, packed row by row, is the row's *moments*; they start with E[y].
+"""
+
+import numpy as np
+
+from trustrec_spark.kernels import Array, compiled
+from trustrec_spark.kernels.sparse import Rows
+
+FLOAT32_RUN = 512  # terms summed in float32 before they are added to a float64 total
+
+
+def moments_of(points: Array) -> Array:
+    """The moments of rows [bias, factors] that are known exactly."""
+    y = np.column_stack([np.ones(len(points)), points[:, 1:], points[:, 0]]).astype(np.float32)
+    first, second = np.triu_indices(y.shape[1])
+    return np.ascontiguousarray(y[:, first] * y[:, second])
+
+
+@compiled
+def solve_ratings(
+    ratings: Rows, others: Array, noise: float, precision: Array, means: Array
+) -> tuple[Array, Array, Array, float, float]:
+    """Solve `(Σ E[y yᵀ] / noise + precision) x = Σ E[y (r − bias)] / noise + precision · mean`.
+
+    Returns the rows, their moments, the summed covariance of the rows that have ratings, and
+    the squared error: its expectation, and its value with this side at its means.
+    """
+    height, size = means.shape
+    packed = others.shape[1]
+    solved = np.empty((height, size), np.float32)
+    moments = np.empty((height, packed), np.float32)
+    covariance = np.zeros((size, size))
+    expected_error = error = 0.0
+    run, total = np.zeros(packed, np.float32), np.zeros(packed)
+    gram, inverse = np.zeros((size + 1, size + 1)), np.zeros((size, size))
+    weighted, target, x = np.zeros(size + 1), np.zeros(size), np.zeros(size)
+    for row in range(height):
+        first, last = ratings.starts[row], ratings.starts[row + 1]
+        total.fill(0)
+        weighted.fill(0)
+        squares = 0.0
+        for start in range(first, last, FLOAT32_RUN):
+            for entry in range(start, min(start + FLOAT32_RUN, last)):
+                other, rating = ratings.columns[entry], ratings.values[entry]
+                for k in range(packed):
+                    run[k] += others[other, k]
+                for k in range(size + 1):
+                    weighted[k] += rating * others[other, k]
+                squares += rating * rating
+            for k in range(packed):
+                total[k] += run[k]
+                run[k] = 0
+        k = 0
+        for a in range(size + 1):
+            for b in range(a, size + 1):
+                gram[a, b] = gram[b, a] = total[k]
+                k += 1
+        for a in range(size):
+            target[a] = (weighted[a] - gram[a, size]) / noise
+            for b in range(size):
+                inverse[a, b] = gram[a, b] / noise + precision[a, b]
+                target[a] += precision[a, b] * means[row, b]
+        _invert(inverse)
+        for a in range(size):
+            x[a] = 0
+            for b in range(size):
+                x[a] += inverse[a, b] * target[b]
+            solved[row, a] = x[a]
+        if last > first:
+            error += squares - 2 * weighted[size] + gram[size, size]
+            for a in range(size):
+                error -= 2 * x[a] * (weighted[a] - gram[a, size])
+                for b in range(size):
+                    error += x[a] * gram[a, b] * x[b]
+                    expected_error += gram[a, b] * inverse[a, b]
+                    covariance[a, b] += inverse[a, b]
+        moments[row, 0] = 1
+        k = size + 1
+        for a in range(1, size + 1):
+            i = a if a < size else 0
+            moments[row, a] = x[i]
+            for b in range(a, size + 1):
+                j = b if b < size else 0
+                moments[row, k] = x[i] * x[j] + inverse[i, j]
+                k += 1
+    return solved, moments, covariance, expected_error + error, error
+
+
+@compiled
+def _invert(matrix: Array) -> None:
+    """Gauss-Jordan in place. A positive definite matrix needs no pivoting."""
+    size = len(matrix)
+    for p in range(size):
+        scale = 1 / matrix[p, p]
+        matrix[p, p] = 1
+        for b in range(size):
+            matrix[p, b] *= scale
+        for a in range(size):
+            if a != p:
+                factor = matrix[a, p]
+                matrix[a, p] = 0
+                for b in range(size):
+                    matrix[a, b] -= factor * matrix[p, b]

@@ -1,0 +1,116 @@
+"""Votes for items: from similar users, from trusted users, and from a user's own items."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from trustrec_spark.als.lists import strengths
+from trustrec_spark.blocks.exchange import Fetched, fetch, places, total, totals
+from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
+from trustrec_spark.blocks.raters import item_statistics
+from trustrec_spark.kernels import Array, related
+from trustrec_spark.kernels.ranking import Votes
+from trustrec_spark.kernels.sparse import Rows, beside, empty, stack
+from trustrec_spark.schemas import DataFacts
+from trustrec_spark.trust.similarity import Similarity
+
+VOTES = ("similar_users", "related_items", "declared_trust", "reached_trust")
+INFERRED, REACHED, DECLARED = range(3)  # how a trustee was come by
+SIMILAR_USERS = 200
+RELATED_ITEMS, FEWEST_RATERS = 4_000, 3  # the most popular items have an item-to-item term
+RELATED_PER_ITEM = 500
+SILENT_TRUSTEES = 2  # a user's trustees share their say with this many who vote for nothing
+
+
+def trust_entries(trust: DataFrame) -> DataFrame:
+    """The TRUST table as entries of the matrices "trust" and "trust kind"."""
+    kind = F.when(F.col("declared"), DECLARED).when(F.col("social"), REACHED).otherwise(INFERRED)
+    return trust.select("truster", "trustee", "weight", kind.cast("byte").alias("kind"))
+
+
+def trustees(box: Inbox, kind: int) -> Rows:
+    return box["trust"].where(box["trust kind"].values == kind)
+
+
+def wishes(grid: Grid, ratings: Mail, facts: DataFacts) -> Mail:
+    """The events as strengths of interest, under the topic "wishes"."""
+
+    def convert(box: Inbox) -> list[Letter]:
+        rows = strengths(box["ratings"], facts.scale if facts.explicit else None)
+        return [(box.block, "wishes", rows.where(rows.values > 0))]
+
+    return grid.keep(grid.step(convert, ratings))
+
+
+def similar_users(grid: Grid, join: Similarity, wished: Mail, counted: Mail, *links: Mail) -> Mail:
+    """Each user's nearest by the cosine of their wishes, as "candidates"."""
+    users = join.describe(grid, wished, counted, topic="wishes")
+    return grid.keep(join.search(grid, users, ["cosine"], SIMILAR_USERS, *links))
+
+
+def related_items(grid: Grid, wished: Mail, counted: Mail, regularisation: float) -> Mail:
+    """The item-to-item weights, as "related": the ids of their rows, and the rows."""
+
+    def popular(box: Inbox) -> Array:
+        counts, _ = item_statistics(box)
+        ids = np.argsort(-counts, kind="stable")[:RELATED_ITEMS].astype(np.int32)
+        return ids[counts[ids] >= FEWEST_RATERS]
+
+    def gram(box: Inbox) -> Array:
+        ids = popular(box)
+        rows = box["wishes"].renumbered(places(ids))
+        return related.cooccurrence(rows.transposed(len(ids)), rows)
+
+    def solve(box: Inbox) -> Iterator[Letter]:
+        if box.block == 0:
+            ids, rows = popular(box), empty(0)
+            if len(ids):
+                rows = related.item_weights(total(box, "gram"), regularisation, RELATED_PER_ITEM)
+            yield from box.to_all("related", (ids, rows._replace(columns=ids[rows.columns])))
+
+    summed = totals(grid, gram, "gram", wished, counted, only_for=0)
+    return grid.keep(grid.step(solve, counted, summed))
+
+
+def fetch_voters(grid: Grid, wished: Mail, names: Collection[str], *neighbours: Mail) -> Mail:
+    """The wishes of the users who vote in the named signals."""
+
+    def whom(box: Inbox) -> Array:
+        return stack([empty(0), *_voters(box, names).values()]).columns
+
+    return grid.keep(fetch(grid, whom, grid.merge(*neighbours), ["wishes"], wished))
+
+
+class Ballot:
+    """One block's signals as weights on one matrix of sources."""
+
+    def __init__(self, box: Inbox, names: Collection[str]) -> None:
+        voters = Fetched(box, "wishes")
+        self.sources: Rows = voters.table
+        self.weights = {name: voters.renumber(rows) for name, rows in _voters(box, names).items()}
+        self.height = box["wishes"].height
+        if "related_items" in names:
+            ids, rows = box["related"]
+            own = box["wishes"].renumbered(places(ids))
+            self.weights["related_items"] = own._replace(columns=own.columns + len(voters.ids))
+            self.sources = stack([voters.table, rows])
+
+    def votes(self, shares: Mapping[str, Array], boost: Array) -> Votes:
+        """The signals blended by a weight per user, and multiplied by a boost per item."""
+        parts = [rows.scaled(shares[name]) for name, rows in self.weights.items() if name in shares]
+        weights = beside([empty(self.height), *parts])
+        sources = self.sources.holding(self.sources.values * boost[self.sources.columns])
+        return Votes(weights.where(weights.values > 0), sources)
+
+
+def _voters(box: Inbox, names: Collection[str]) -> dict[str, Rows]:
+    voters = {}
+    if "similar_users" in names:
+        voters["similar_users"] = beside([*box["candidates"], trustees(box, INFERRED)]).shares()
+    for name, kind in (("declared_trust", DECLARED), ("reached_trust", REACHED)):
+        if name in names:
+            rows = trustees(box, kind)
+            voters[name] = rows.shares().scaled(rows.sizes / (rows.sizes + SILENT_TRUSTEES))
+    return voters

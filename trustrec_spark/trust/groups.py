@@ -1,0 +1,79 @@
+"""In-group membership (IT-PMF section 4.1.2): distributed fuzzy c-means on a short profile."""
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from trustrec_spark.als.lists import ListObjective, unit_rows
+from trustrec_spark.als.loop import alternate, block_sides
+from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
+from trustrec_spark.kernels import Array, draws, fuzzy
+from trustrec_spark.schemas import DataFacts, Dataset
+
+CATEGORIES = 32  # the most common ones make the profile
+EMBEDDING = ListObjective(scale=None, rank=12, confidence=5, regularisation=1, name="profile")
+EMBEDDING_ITERATIONS, ITERATIONS = 3, 10
+SEEDS = 200  # users among whom the first centres are picked
+
+
+def category_counts(data: Dataset) -> DataFrame | None:
+    """How many of each user's items are in each category; None if items have no categories."""
+    listed = data.items.select("item", F.explode("categories").alias("name"))
+    common = listed.groupBy("name").count().orderBy(F.desc("count"), "name").head(CATEGORIES)
+    if len(common) < 2:
+        return None
+    number = F.expr("int(array_position(names, name)) - 1").alias("category")
+    numbered = listed.withColumn("names", F.array(*(F.lit(row.name) for row in common)))
+    return (
+        data.events.join(numbered.select("item", number).where("category >= 0"), "item", "inner")
+        .groupBy("user", "category")
+        .count()
+    )
+
+
+def embed(grid: Grid, ratings: Mail, facts: DataFacts) -> Mail:
+    """Profiles from who has what, for items without categories."""
+    users, items = block_sides(grid, ratings, facts.users, facts.items)
+    return alternate(grid, EMBEDDING, EMBEDDING_ITERATIONS, users, items)
+
+
+def cluster(grid: Grid, profiles: Mail, users: int, groups: int) -> Mail:
+    """Each user's "memberships", from "categories" or from the result of `embed`."""
+
+    def seed(box: Inbox) -> list[Letter]:
+        points = _points(box)
+        order = np.where(points.any(axis=1), draws.uniform(box.ids(users), stream=2), 2)
+        first = np.argsort(order, kind="stable")[:SEEDS]
+        return box.to_all("seeds", np.column_stack([order[first], points[first]]))
+
+    def centres(box: Inbox) -> Array:
+        if box.all("seeds"):
+            seeds = np.concatenate(box.all("seeds"))
+            seeds = seeds[np.argsort(seeds[:, 0], kind="stable")[:SEEDS]]
+            return fuzzy.spread_out(seeds[seeds[:, 0] <= max(1, seeds[0, 0]), 1:], groups)
+        sums = sum(box.all("centre sums"))
+        return sums[:, :-1] / np.maximum(sums[:, -1:], 1e-300)
+
+    def move(box: Inbox) -> list[Letter]:
+        points = _points(box)
+        sums = fuzzy.centre_sums(points[points.any(axis=1)], centres(box))
+        return box.to_all("centre sums", sums)
+
+    def assign(box: Inbox) -> list[Letter]:
+        points = _points(box)
+        shares = fuzzy.memberships(points, centres(box)) * points.any(axis=1, keepdims=True)
+        return [(box.block, "memberships", shares.astype(np.float32))]
+
+    profiles = grid.keep(profiles)
+    mail = grid.step(seed, profiles)
+    for _ in range(ITERATIONS):
+        mail = grid.step(move, profiles, mail)
+    return grid.step(assign, profiles, mail)
+
+
+def _points(box: Inbox) -> Array:
+    if (counts := box.get("categories")) is None:
+        return unit_rows(box[f"{EMBEDDING.name} users"].vectors).astype(np.float64)
+    points = np.zeros((counts.height, CATEGORIES))
+    points[counts.row_of_entry, counts.columns] = counts.shares().values
+    return points
