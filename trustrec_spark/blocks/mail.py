@@ -1,4 +1,4 @@
-"""Letters between blocks, and a grid of one block that needs no Spark."""
+"""Letters between blocks, and a grid that needs no Spark."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -19,8 +19,9 @@ class Inbox:
     def __init__(self, block: int, blocks: int, deliveries: Iterable[Delivery]) -> None:
         self.block, self.blocks = block, blocks
         self._letters: dict[str, dict[Any, Any]] = defaultdict(dict)
-        for _, (topic, sender, content) in deliveries:
-            self._letters[topic][sender] = content
+        for to, (topic, sender, content) in deliveries:
+            if to == block:
+                self._letters[topic][sender] = content
 
     def __getitem__(self, topic: str) -> Any:
         """The content of the only letter on a topic."""
@@ -52,16 +53,20 @@ def deliver(work: Work, blocks: int, block: int, mail: Iterable[Delivery]) -> It
 
 
 class Grid:
-    """One block, in this process. `SparkGrid` takes the same steps on many."""
+    """Blocks in this process, one after the other. `SparkGrid` takes the same steps on Spark."""
 
-    blocks = 1
+    def __init__(self, blocks: int = 1) -> None:
+        self.blocks = blocks
 
     def step(self, work: Work, *mails: Mail) -> Mail:
         """Let every block read its share of `mails` and write letters."""
-        return list(deliver(work, 1, 0, self.merge(*mails)))
+        mail = self.merge(*mails)
+        return [
+            sent for block in range(self.blocks) for sent in deliver(work, self.blocks, block, mail)
+        ]
 
     def merge(self, *mails: Mail) -> Mail:
-        return [delivery for mail in mails for delivery in mail]
+        return list({id(delivery): delivery for mail in mails for delivery in mail}.values())
 
     def keep(self, mail: Mail) -> Mail:
         """Mark mail that many steps will read."""
@@ -69,5 +74,5 @@ class Grid:
 
 
 def mail_of(**contents: Any) -> Mail:
-    """Mail for a plain `Grid`, by topic."""
+    """Mail for a `Grid` of one block, by topic."""
     return [(0, (topic, 0, content)) for topic, content in contents.items()]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trustrec_spark.kernels import Array, compiled
-from trustrec_spark.kernels.sparse import Rows
+from trustrec_spark.kernels.sparse import Rows, find
 from trustrec_spark.kernels.topk import offer
 
 CHUNK = 128  # users per matrix product
@@ -30,9 +30,9 @@ class Votes(NamedTuple):
 
 
 def offer_items(
-    heaps: tuple[Array, Array], users: Array, ids: Array, items: Array, votes: Votes, barred: Rows
+    kept: Array, scores: Array, users: Array, ids: Array, items: Array, votes: Votes, barred: Rows
 ) -> None:
-    """Offer the items `ids`, with vectors `items`, to each user's heap, but for the barred ones."""
+    """Offer the items `ids`, with vectors `items`, to each user's heap (`kept`, `scores`), but for the barred ones."""
     norms = np.linalg.norm(items, axis=1).astype(np.float32)
     order = np.argsort(-norms, kind="stable")
     ids, norms = ids[order].astype(np.int32), norms[order]
@@ -47,8 +47,37 @@ def offer_items(
     head = 4 * SHORTEST_HEAD
     for first in range(0, len(users), CHUNK):
         products = users[first : first + CHUNK] @ items[:head].T
-        ends = _scan(*heaps, first, products, users, ids, items, norms, votes, barred, tally, voted)
+        ends = _scan(
+            kept, scores, first, products, users, ids, items, norms, votes, barred, tally, voted
+        )
         head = int(np.clip(np.sort(ends)[len(ends) * 7 // 8], SHORTEST_HEAD, LONGEST_HEAD))
+
+
+@compiled
+def products_at(users: Array, items: Array, at: Rows) -> Array:
+    """`p·q` for each entry of a matrix from users to items."""
+    products = np.empty(len(at.columns), np.float32)
+    for u in range(len(users)):
+        for entry in range(at.starts[u], at.starts[u + 1]):
+            products[entry] = _dot(users[u], items, at.columns[entry])
+    return products
+
+
+@compiled
+def backers(voters: Rows, sources: Rows, lists: Rows, least: float, most: int) -> Array:
+    """For each entry of `lists`, its user's first few voters who have it at `least`; then -1."""
+    named = np.full((len(lists.columns), most), -1, np.int32)
+    for u in range(len(lists.starts) - 1):
+        for entry in range(lists.starts[u], lists.starts[u + 1]):
+            count = 0
+            for voter in voters.columns[voters.starts[u] : voters.starts[u + 1]]:
+                held = find(sources, voter, lists.columns[entry])
+                if held >= 0 and sources.values[held] >= least:
+                    named[entry, count] = voter
+                    count += 1
+                    if count == most:
+                        break
+    return named
 
 
 @compiled

@@ -16,7 +16,8 @@ from trustrec_spark.kernels.sparse import Rows, beside, empty, stack
 from trustrec_spark.schemas import DataFacts
 from trustrec_spark.trust.similarity import Similarity
 
-VOTES = ("similar_users", "related_items", "declared_trust", "reached_trust")
+TRUST_VOTES = ("declared_trust", "reached_trust")
+VOTES = ("similar_users", "related_items", *TRUST_VOTES)
 INFERRED, REACHED, DECLARED = range(3)  # how a trustee was come by
 SIMILAR_USERS = 200
 RELATED_ITEMS, FEWEST_RATERS = 4_000, 3  # the most popular items have an item-to-item term
@@ -90,7 +91,7 @@ class Ballot:
         voters = Fetched(box, "wishes")
         self.sources: Rows = voters.table
         self.weights = {name: voters.renumber(rows) for name, rows in _voters(box, names).items()}
-        self.height = box["wishes"].height
+        self.height = box["trust"].height
         if "related_items" in names:
             ids, rows = box["related"]
             own = box["wishes"].renumbered(places(ids))
@@ -109,7 +110,7 @@ def _voters(box: Inbox, names: Collection[str]) -> dict[str, Rows]:
     voters = {}
     if "similar_users" in names:
         voters["similar_users"] = beside([*box["candidates"], trustees(box, INFERRED)]).shares()
-    for name, kind in (("declared_trust", DECLARED), ("reached_trust", REACHED)):
+    for name, kind in zip(TRUST_VOTES, (DECLARED, REACHED), strict=True):
         if name in names:
             rows = trustees(box, kind)
             voters[name] = rows.shares().scaled(rows.sizes / (rows.sizes + SILENT_TRUSTEES))
