@@ -83,6 +83,8 @@ def _by_position(
     places: dict[str, int], free: list[str], columns: list[list[str]], source: Input
 ) -> None:
     kind, width = source.kind, len(columns)
+    if source.name == "item list" and width > 1 and len(columns[0]) == 1:
+        raise source.error(f"its one line is {_first_row(columns)}. Put each id on its own line")
     if len(kind.ids) > 1 and kind.value not in source.told:
         crowded = width > 4
         rivals = width == 4 and "timestamp" in free and mostly(_is_small, columns[3])

@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from trustrec_spark import schemas
+from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config.inputs import InputSettings
 from trustrec_spark.ingest import ids, merge
 from trustrec_spark.ingest.ids import Mention, Numbering
@@ -32,7 +33,7 @@ def assemble(
         ends = users.attach(
             users.attach(inputs["trust"].kept, "truster", "source"), "trustee", "target"
         )
-        links = merge.links(ends.select("source", "target", "value")).localCheckpoint(eager=False)
+        links = settled(merge.links(ends), "truster")
         used["trust"] = links.count()
     if "labels" in inputs:
         inputs = inputs | {"labels": _of_known_users(inputs["labels"], users)}
@@ -71,7 +72,9 @@ def _number(inputs: dict[str, Rows]) -> tuple[Numbering, Numbering]:
     users, items = list[Mention](), list[Mention]()
     reason = F.col("reason")
     for name, rows in inputs.items():
-        frame = rows.frame.where(reason.isNull() | reason.isin(SELF_LINK, ZERO_WEIGHT))
+        frame = rows.kept
+        if rows.rejected.keys() & {SELF_LINK, ZERO_WEIGHT}:
+            frame = rows.frame.where(reason.isNull() | reason.isin(SELF_LINK, ZERO_WEIGHT))
         for role in rows.source.kind.ids if name != "labels" else ():
             (items if role == "item_id" else users).append(Mention(name, frame, role))
     return ids.number(users, items)
@@ -89,10 +92,13 @@ def _events(
     """The events, the rows used of each input, and the facts that describe the events."""
     given = [inputs.get(name) for name in EVENT_INPUTS]
     numbered = [
-        rows and items.attach(users.attach(rows.kept, "user_id", "user"), "item_id", "item")
+        items.attach(users.attach(rows.kept, "user_id", "user"), "item_id", "item")
+        if rows
+        else None
         for rows in given
     ]
-    events = merge.events(*numbered).localCheckpoint(eager=False)
+    scale = given[0].understood.get("scale", (0, 1)) if given[0] else (0, 1)
+    events = settled(merge.events(numbered[0], numbered[1], scale), "user", "item")
     count, rated, ratings, bought, largest, first, last = events.selectExpr(
         "count(*)", "count_if(rated)", "count(rating)", "count(quantity)",
         "max(coalesce(quantity, 1))", "min(time)", "max(time)",
@@ -110,7 +116,7 @@ def _events(
     facts = {
         "events": count,
         "explicit": ratings > 0,
-        "scale": inputs["ratings"].understood["scale"] if ratings else (0, 1),
+        "scale": scale if ratings else (0, 1),
         "time_range": None if first is None else (first, last),
     }
     return events.drop("rated"), {"ratings": rated, "purchases": bought}, facts

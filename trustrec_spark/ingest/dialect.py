@@ -8,12 +8,13 @@ from itertools import islice
 
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.numbers import is_number, mostly
-from trustrec_spark.ingest.quoting import MAX_LINE, Grammar
+from trustrec_spark.ingest.quoting import LONG_LINE, MAX_LINE, Grammar
 
 # Where two fit, the earlier wins: commas and spaces are the likelier to be part of a value.
 SEPARATORS = ("\t", "::", ";", "|", ",", " ")
 MAX_TITLE_LINES = 30
 SAMPLE_ROWS = 1000
+_ID_NAME = r"(?i)([a-z]+[_ ]|user|customer|item|product)id"
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,11 @@ def sample_lines(head: bytes, whole: bool, source: Input) -> list[str]:
             "it is neither Parquet nor text. Save a workbook as CSV, unpack a zip file, "
             "and end a compressed file's name in .gz or .bz2"
         )
+    if re.match(r'\s*(\[?\s*\{\s*"|<[?!]|<html)', text):
+        raise source.error("it is JSON, XML or HTML. Save it as Parquet or CSV")
     lines = re.split(r"\r\n?|\n", text)
     if max(map(len, lines)) > MAX_LINE:
-        raise source.error(f"a line is longer than the limit of {MAX_LINE:,} characters")
+        raise source.error(LONG_LINE)
     return lines if whole else lines[:-1]
 
 
@@ -45,16 +48,16 @@ def find_header(lines: list[str], source: Input) -> Dialect | None:
     """The dialect, if one of the first lines names the input's columns."""
     if source.settings.header is False:
         return None
-    for number, line in enumerate(lines[:MAX_TITLE_LINES]):
-        fits = {}
-        for separator in _separators(source):
-            names = Grammar(separator).split(line.removeprefix("# "))
-            known = {i for role in source.kind.roles for i in source.candidates(role, names)}
-            if _is_header(names, known, separator, lines[number + 1 :], source):
-                fits[Dialect(separator, tuple(names), tuple(lines[: number + 1]))] = len(known)
-        if fits:
-            return max(fits, key=fits.__getitem__)
-    return None
+    best, most = None, 0
+    for separator in _separators(source):
+        if separator == " " and best:  # the words of a title are not a header
+            break
+        split = Grammar(separator).split
+        rows = [split(line.removeprefix("# ")) for line in lines[: 2 * MAX_TITLE_LINES]]
+        for number, names in enumerate(rows[:MAX_TITLE_LINES]):
+            if (known := _known_names(rows, number, separator, source)) > most:
+                best, most = Dialect(separator, tuple(names), tuple(lines[: number + 1])), known
+    return best
 
 
 def sniff(lines: list[str], source: Input) -> Dialect:
@@ -66,14 +69,17 @@ def sniff(lines: list[str], source: Input) -> Dialect:
     grammar = Grammar(separator)
     records = _records(lines[start:], grammar)
     rows = [grammar.split(record) for record in records]
+    if not rows and source.name == "item list":  # a day with nothing to deny
+        return Dialect(separator, source.kind.ids, ())
     if not rows:
         raise source.error("it is empty")
     # A title is a first line of one value, above a table of several.
-    width = table_width(rows)
+    width = _width(rows)
     title = next((i for i, row in enumerate(rows) if sum(map(bool, row)) > 1 or width == 1), 0)
     has_header = source.settings.header
     if has_header is None:
-        has_header = not source.is_lookup and _stands_out(rows[title], rows[title + 1 :])
+        stands_out = not source.is_lookup and _stands_out(rows[title], rows[title + 1 :])
+        has_header = stands_out or any(re.fullmatch(_ID_NAME, cell) for cell in rows[title])
     if not has_header:
         return Dialect(separator, None, tuple(lines[:start]))
     return Dialect(separator, tuple(rows[title]), (*lines[:start], *records[: title + 1]))
@@ -85,7 +91,13 @@ def sample_rows(lines: list[str], dialect: Dialect) -> list[list[str]]:
     return [grammar.split(r) for r in _records(lines, grammar) if r not in dialect.skipped]
 
 
-def table_width(rows: list[list[str]]) -> int:
+def sample_columns(rows: list[list[str]], dialect: Dialect) -> list[list[str]]:
+    """The values in each of the table's columns."""
+    width = len(dialect.header) if dialect.header else _width(rows)
+    return [[row[i] if i < len(row) else "" for row in rows] for i in range(width)]
+
+
+def _width(rows: list[list[str]]) -> int:
     """The most columns that more than a few rows fill."""
     widths = Counter(max((i for i, cell in enumerate(row, 1) if cell), default=0) for row in rows)
     common = [width for width, count in widths.items() if count > max(1, len(rows) / 10)]
@@ -103,22 +115,22 @@ def _separators(source: Input) -> tuple[str, ...]:
     return SEPARATORS[:-1] if source.name == "item list" else SEPARATORS  # an id may hold spaces
 
 
-def _is_header(
-    names: list[str], known: set[int], separator: str, below: list[str], source: Input
-) -> bool:
-    """Known names, no number, and rows below that it describes: a title may mention users too."""
-    if not known or any(map(is_number, names)):
-        return False
-    grammar = Grammar(separator)
-    rows = [grammar.split(record) for record in _records(below[:20], grammar)]
-    if len(names) == 1:
-        return len(source.kind.required) == 1 and all(len(row) == 1 for row in rows[:1])
-    complete = all(source.candidates(role, names) for role in source.kind.required)
-    if separator != " " and complete:
-        return True
-    fitting = not rows or any(len(row) == len(names) for row in rows)
-    # One known name may be chance, such as a user called "customer", unless it is the only id.
-    return fitting and (complete or (len(known) > 1 and separator != " "))
+def _known_names(rows: list[list[str]], number: int, separator: str, source: Input) -> int:
+    """How many known names a row holds, or 0 if it is a title or data that holds them by chance."""
+    names, required = rows[number], source.kind.required
+    if len(names) < len(required):
+        return 0
+    found = {role: source.candidates(role, names) for role in source.kind.roles}
+    known = set().union(*found.values())
+    if len(known) > 1 and separator != " ":
+        return len(known)
+    below = [row for row in rows[number + 1 :] if any(row) and row != names]
+    complete = all(found[role] for role in required)
+    inside = number > 0 and all(rows[number - 1]) and len(rows[number - 1]) == len(names)
+    fitting = not below or any(len(row) == len(names) for row in below[:3])
+    repeated = any(row[i : i + 1] == [names[i]] for i in known for row in below)
+    is_data = inside or repeated or (any(map(is_number, names)) and 0 not in known)
+    return len(known) if complete and fitting and not is_data else 0
 
 
 def _stands_out(first: list[str], rest: list[list[str]]) -> bool:

@@ -8,8 +8,9 @@ from itertools import accumulate
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.ingest.numbers import try_cast
+from trustrec_spark.blocks.lineage import settled
 
+_FLOATS = ("float", "double")
 _BROADCAST_IDS = 1_000_000
 _ROW_BITS = 33  # monotonically_increasing_id is the partition, then this many bits of row number
 
@@ -22,9 +23,9 @@ class Mention:
     frame: DataFrame
     column: str
 
-    @property
-    def type(self) -> str:
-        return dict(self.frame.dtypes)[self.column]
+    def fits(self, to: str) -> bool:
+        changed = as_type(self.frame, self.column, to).isNull()
+        return dict(self.frame.dtypes)[self.column] == to or self.frame.where(changed).isEmpty()
 
 
 @dataclass(frozen=True)
@@ -37,23 +38,30 @@ class Numbering:
 
     def attach(self, frame: DataFrame, column: str, name: str, how: str = "inner") -> DataFrame:
         """`frame` with the number of each id in `column`, as the column `name`."""
-        table, key = self.table, F.col(column)
-        if dict(frame.dtypes)[column] != dict(table.dtypes)["id"]:
-            key = as_text(frame, column)
-            table = table.select("number", as_text(table, "id").alias("id"))
-        table = table.toDF(name, "_id").hint(
-            "broadcast" if self.size <= _BROADCAST_IDS else "merge"
-        )
+        key = as_type(frame, column, dict(self.table.dtypes)["id"])
+        strategy = "broadcast" if self.size <= _BROADCAST_IDS else "merge"
+        table = self.table.toDF(name, "_id").hint(strategy)
         return frame.join(table, key == F.col("_id"), how).drop("_id")
 
 
-def as_text(frame: DataFrame, column: str) -> Column:
-    """Ids as they compare across types. pandas turns whole numbers into floats beside a gap."""
-    given = F.col(column)
-    if dict(frame.dtypes)[column] not in ("float", "double"):
-        return given.cast("string")
-    whole = try_cast(column, "long")
-    return F.when(whole == given, whole.cast("string")).otherwise(given.cast("string"))
+def as_type(frame: DataFrame, column: str, to: str) -> Column:
+    """Ids in another type, or null for one that it would change: `7` is 7, and `007` is not."""
+    own = dict(frame.dtypes)[column]
+    if own == to:
+        return F.col(column)
+    written = _written(column, own)
+    cast = f"try_cast({written} AS {to})"
+    back = _written(cast, to)
+    forms = f"{back}, {back} || '.0'" if to in _FLOATS else back
+    return F.expr(f"IF({written} IN ({forms}), {cast}, NULL)")
+
+
+def _written(sql: str, kind: str) -> str:
+    """An id as text. pandas turns whole numbers into floats when one of them is missing."""
+    whole = f"try_cast({sql} AS bigint)"
+    if kind in _FLOATS:
+        return f"IF({whole} = {sql}, string({whole}), string({sql}))"
+    return f"string({sql})"
 
 
 def number(users: list[Mention], items: list[Mention]) -> tuple[Numbering, Numbering]:
@@ -66,17 +74,17 @@ def number(users: list[Mention], items: list[Mention]) -> tuple[Numbering, Numbe
     for side, mentions in (("user_id", users), ("item_id", items)):
         common = _common_type(mentions)
         for each in mentions:
-            own = F.col(each.column) if each.type == common else as_text(each.frame, each.column)
-            bit = F.lit(1 << names.index(each.input))
-            parts.append(each.frame.select(own.cast(common).alias(side), bit.alias("inputs")))
+            own = as_type(each.frame, each.column, common).alias(side)
+            bit = F.lit(1 << names.index(each.input)).alias("inputs")
+            parts.append(each.frame.select(own, bit))
     ordered = (
         reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
         .groupBy("item_id", "user_id")
         .agg(F.bit_or("inputs").alias("inputs"))
         .orderBy("item_id", "user_id")
         .withColumn("place", F.monotonically_increasing_id())
-        .localCheckpoint()
     )
+    ordered = settled(ordered, "place")
     partition = F.shiftright("place", _ROW_BITS).cast("int")
     groups = ordered.groupBy(partition, F.isnull("item_id"), "inputs").count().collect()
     sizes = [0] * (max((group[0] for group in groups), default=0) + 1)
@@ -98,18 +106,9 @@ def number(users: list[Mention], items: list[Mention]) -> tuple[Numbering, Numbe
 
 
 def _common_type(mentions: list[Mention]) -> str:
-    """The first input's type if every other id can be written in it unchanged, or else text."""
-    for common in dict.fromkeys(
-        [mentions[0].type, *(m.type for m in mentions if m.type == "bigint")]
-    ):
-        if common != "string" and all(_fits(each, common) for each in mentions):
+    """The first input's type if it can hold every other id unchanged, or else text."""
+    first = dict(mentions[0].frame.dtypes)[mentions[0].column]
+    for common in [first, "bigint"] if first in ("tinyint", "smallint", "int") else [first]:
+        if common == "string" or all(each.fits(common) for each in mentions):
             return common
     return "string"
-
-
-def _fits(mention: Mention, common: str) -> bool:
-    if mention.type == common:
-        return True
-    written = mention.frame.select(as_text(mention.frame, mention.column).alias("written"))
-    cast = written.withColumn("id", try_cast("written", common))
-    return cast.where(~as_text(cast, "id").eqNullSafe(F.col("written"))).isEmpty()

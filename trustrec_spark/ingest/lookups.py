@@ -1,5 +1,6 @@
 """Files of ids to look up in a data set: pairs to predict, and items to allow or deny."""
 
+import logging
 from collections import Counter
 
 from pyspark.sql import DataFrame, SparkSession
@@ -21,9 +22,12 @@ def read_pairs(spark: SparkSession, path: str, data: Dataset) -> DataFrame:
 
 def read_items(spark: SparkSession, path: str, data: Dataset) -> DataFrame:
     """The `item` of each known id in a list, once."""
-    listed = _load(spark, path, "item list", data).kept
+    listed = _load(spark, path, "item list", data)
     items = _numbering(data.items, data.facts.items)
-    return items.attach(listed, "item_id", "item").select("item").distinct()
+    known = items.attach(listed.kept, "item_id", "item").select("item").distinct()
+    counts = f"{listed.usable:,} ids name {known.count():,} known items"
+    logging.getLogger(__name__).info("%s: %s", listed.source.where, counts)
+    return known
 
 
 def _load(spark: SparkSession, path: str, name: str, data: Dataset) -> rows.Rows:

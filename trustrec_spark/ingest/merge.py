@@ -6,48 +6,40 @@ from typing import Literal
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from trustrec_spark.ingest.times import EARLIEST
+
+_HEIGHTS = 2**20
 _FAINTEST_LINK = 1e-6
 
 
-def events(ratings: DataFrame | None, purchases: DataFrame | None) -> DataFrame:
+def events(
+    ratings: DataFrame | None, purchases: DataFrame | None, scale: tuple[float, float]
+) -> DataFrame:
     """From rows of `user, item, value, time`: the pairs, and whether each was `rated`.
 
     The latest rating wins, and of those at one time the highest. Quantities add up, and a pair
-    whose sum is not above 0 was not bought. A return does not make a purchase more recent.
+    whose sum is not above 0 was not bought. A pair's time is its rating's, or else its first.
     """
-    parts = []
-    if ratings is not None:
-        parts.append(
-            ratings.selectExpr(
-                "user",
-                "item",
-                "value AS rating",
-                "time",
-                "true AS rated",
-                "double(NULL) AS quantity",
-            )
-        )
-    if purchases is not None:
-        parts.append(
-            purchases.selectExpr(
-                "user",
-                "item",
-                "double(NULL) AS rating",
-                "IF(value > 0, time, NULL) AS time",
-                "false AS rated",
-                "value AS quantity",
-            )
-        )
-    latest = F.max(F.when(F.col("rating").isNotNull(), F.struct("time", "rating")))["rating"]
+    rated = ("value AS rating", "double(NULL) AS quantity", "time", "true AS rated")
+    bought = ("double(NULL) AS rating", "value AS quantity", "IF(value > 0, time, NULL) AS time")
+    parts = [
+        rows.selectExpr("user", "item", *columns)
+        for rows, columns in ((ratings, rated), (purchases, (*bought, "false AS rated")))
+        if rows is not None
+    ]
+    # The millisecond and the height in one long: ordering by a struct would make Spark sort.
+    height = (F.col("rating") - scale[0]) / (scale[1] - scale[0]) * (_HEIGHTS - 1)
+    order = F.floor(F.coalesce("time", F.lit(EARLIEST)) * 1000) * _HEIGHTS + F.floor(height)
+    time = F.expr("coalesce(max(IF(rating IS NULL, NULL, time)), min(time))")
     total = F.round(F.sum("quantity"), 9)
     return (
         reduce(DataFrame.union, parts)
         .repartition("user", "item")
         .groupBy("user", "item")
         .agg(
-            (F.lit(None) if ratings is None else latest).cast("float").alias("rating"),
+            F.max_by("rating", order).cast("float").alias("rating"),
             F.when(total > 0, total).cast("float").alias("quantity"),
-            F.floor(F.max("time")).alias("time"),
+            F.floor(time).alias("time"),
             F.max("rated").alias("rated"),
         )
         .where("rated OR quantity IS NOT NULL")

@@ -45,11 +45,13 @@ def try_cast(column: str, to: str) -> Column:
 
 def plain_number(text: Column, mark: str | None) -> Column:
     """A number's text as Spark can cast it: no grouping, a decimal point, a leading minus."""
-    text = F.regexp_replace(text, r"^\((.*)\)$|^(.*)-$|^−(.*)", "-$1$2$3")
+    plain = text.rlike(r"^-?\d+$" if mark == "," else r"^-?\d+(\.\d+)?$")
+    signed = F.regexp_replace(text, r"^\((.*)\)$|^(.*)-$|^−(.*)", "-$1$2$3")
     group = {",": rf"(?:\.|{_SPACE})", ".": f"(?:,|{_SPACE})", None: _SPACE}[mark]
-    grouped = rf"^[-+]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{mark or '.,'}]\d*)?$"
+    grouped = rf"^[-+−(]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{mark or '.,'}]\d*)?[-)]?$"
     return (
-        F.when(text.rlike(grouped), F.translate(F.regexp_replace(text, group, ""), ",", "."))
+        F.when(plain, text)
+        .when(text.rlike(grouped), F.translate(F.regexp_replace(signed, group, ""), ",", "."))
         .when(text.rlike(f"^(?=.*,){_EITHER}$") & F.lit(mark is None), None)
-        .when(text.rlike(r"[\d.]$"), F.translate(text, ",", "."))  # Java reads "4d" as 4
+        .when(text.rlike(f"^{_NUMBER.pattern}$"), F.translate(signed, ",", "."))
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 MAX_LINE = 1_000_000
+LONG_LINE = f"a line is longer than the limit of {MAX_LINE:,} characters"
 PADDING = " \t\u00a0\ufeff"
 DOUBLED = r'"((?:[^"]++|"")*+)"'  # a quote inside is written twice, as in RFC 4180
 ESCAPED = r'"((?:[^"\\]++|\\.)*+)"'  # or follows a backslash, as Spark and MySQL write it
@@ -57,11 +58,11 @@ class Grammar:
 
         while (first := take()) is not None:
             parts, size = [first], len(first)
-            is_open = '"' in first and re.match(self.unclosed, first)
+            is_open = '"' in first and bool(re.match(self.unclosed, first))
             while is_open and size <= MAX_LINE and (line := take()) is not None:
                 parts.append(line)
                 size += len(line) + 1
-                is_open = '"' not in line or re.match(self.unclosed, "\n".join(parts))
+                is_open = '"' not in line or bool(re.match(self.unclosed, "\n".join(parts)))
             record = "\n".join(parts)
             if len(parts) > 1 and (is_open or re.sub(self.field, "", record + self.separator)):
                 waiting.extend(reversed(parts[1:]))

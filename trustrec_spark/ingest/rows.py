@@ -6,11 +6,14 @@ from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import NumericType
 
+from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config.inputs import EventSettings, NumberSettings, RatingsSettings
 from trustrec_spark.ingest import numbers, scale, tables, text, times
-from trustrec_spark.ingest.ids import as_text
+from trustrec_spark.ingest.ids import as_type
 from trustrec_spark.ingest.kinds import Input
+from trustrec_spark.ingest.quoting import LONG_LINE
 from trustrec_spark.ingest.storage import reading
 
 MAX_ID = 1000
@@ -43,7 +46,7 @@ class Rows:
 
     @property
     def kept(self) -> DataFrame:
-        return self.frame.where("reason IS NULL")
+        return self.frame.where("reason IS NULL") if self.rejected else self.frame
 
     def facts(self, used: int) -> dict[str, Any]:
         """The account of the rows, given how many are left after merging."""
@@ -64,7 +67,7 @@ def load(spark: SparkSession, given: str | DataFrame, source: Input) -> Rows:
         if isinstance(given, str):
             table = tables.from_path(spark, given, source)
         else:
-            table = tables.from_frame(given.localCheckpoint(eager=False), source)
+            table = tables.from_frame(given, source)
         declared = source.settings.scale if isinstance(source.settings, RatingsSettings) else None
         rows, bins = _check(table, source, declared)
         if text.UNCLOSED in rows.rejected and isinstance(given, str):
@@ -89,15 +92,13 @@ def _check(
     frame = _with_time(frame, table, source, understood)
     flaws = [F.when(test, reason) for test, reason in _tests(frame, source, limits)]
     frame = frame.withColumn("reason", F.coalesce("flaw", *flaws))
-    value = F.col("value")
-    if isinstance(source.settings, RatingsSettings) and source.settings.unrated is not None:
-        value = F.when(value != source.settings.unrated, value)
+    value = _rating(source)
     extras = [name for name in ("title", "categories", "attributes") if name in frame.columns]
     wanted = F.col("reason").isNotNull() | F.lit(source.name == "labels")  # they are checked again
     row = F.when(wanted, F.substring("row", 1, 10_000)).alias("row")
     frame = frame.select(*source.kind.ids, value.alias("value"), "time", *extras, "reason", row)
-    if understood["format"] == "text":  # parsed once; Parquet is quicker to read again than to keep
-        frame = frame.localCheckpoint(eager=False)
+    if understood["format"] != "Parquet":  # which is quicker to read again than to keep
+        frame = settled(frame, *source.kind.ids)
     rating = "IF(reason IS NULL, value, NULL)" if source.name == "ratings" else "double(NULL)"
     groups = (
         frame.selectExpr("reason", f"{rating} AS rating")
@@ -121,7 +122,7 @@ def _with_value(table: tables.Table, source: Input, understood: dict[str, Any]) 
         return frame.withColumn(
             "value", F.try_element_at(words, F.lower(F.col(role).cast("string")))
         )
-    if dict(frame.dtypes)[role] in ("string", "float"):  # by its text, a 32-bit 0.1 stays 0.1
+    if not isinstance(frame.schema[role].dataType, NumericType):
         mark = source.settings.decimal or numbers.decimal_mark(
             table.sample[role], table.sample["other"], understood.get("separator", ""), source
         )
@@ -177,27 +178,32 @@ def _tests(
         tests.append(
             (value.isNull() | ~(F.abs(value) < 1e30), f"the {source.kind.value} is not {expected}")
         )
-    if limits and isinstance(source.settings, RatingsSettings):
-        tests.append(
-            (~value.between(*limits) & ~value.eqNullSafe(source.settings.unrated), _OFF_SCALE)
-        )
+    if limits:
+        rating, (low, high) = _rating(source).cast("float"), limits  # as the events hold it
+        tests.append((~rating.between(_single(low), _single(high)), _OFF_SCALE))
     if "timestamp" in types:
-        written = ~F.col("timestamp").cast("string").rlike(times.MISSING)
-        tests.append((F.col("time").isNull() & written, _BAD_TIME))
+        stamp, time = F.col("timestamp"), F.col("time")
+        unread = time.isNull() & ~stamp.cast("string").rlike(times.MISSING)
+        tests.append((unread | ~time.between(times.EARLIEST, times.LATEST), _BAD_TIME))
     if source.name == "trust":
-        ends = F.col("truster"), F.col("trustee")
-        same = (
-            ends[0] == ends[1]
-            if types["truster"] == types["trustee"]
-            else as_text(frame, "truster") == as_text(frame, "trustee")
-        )
+        same = as_type(frame, "truster", types["trustee"]) == F.col("trustee")
         tests += [(same, SELF_LINK), (value == 0, ZERO_WEIGHT)]
     return tests
 
 
+def _rating(source: Input) -> Column:
+    """The value, or null where it is the one that means "not rated"."""
+    value, unrated = F.col("value"), getattr(source.settings, "unrated", None)
+    return value if unrated is None else F.when(value.cast("float") != _single(unrated), value)
+
+
+def _single(number: float) -> Column:
+    return F.lit(float(number)).cast("float")
+
+
 def _stop_if_misread(rows: Rows) -> None:
     source = rows.source
-    for limit in (text.LONG_LINE, LONG_ID):
+    for limit in (LONG_LINE, LONG_ID):
         if limit in rows.rejected:
             raise source.error(f"{limit}, in the row that starts {_example(rows, limit)}")
     malformed = {reason: n for reason, n in rows.rejected.items() if reason not in NORMAL}
@@ -212,7 +218,8 @@ def _stop_if_misread(rows: Rows) -> None:
             f"{source.settings.max_rejected:.0%}. The commonest reason is '{reason}', as in "
             f"{_example(rows, reason)}, read with {read_as}"
         )
-        cure = _CURES.get(reason, "columns.ROLE=NAME_OR_POSITION")
+        role = next((role for role in source.kind.roles if role in reason), "ROLE")
+        cure = _CURES.get(reason, f"columns.{role}=NAME_OR_POSITION")
         raise source.error(cause, cure, "max_rejected=SHARE")
 
 

@@ -36,7 +36,7 @@ def infer(bins: list[Bin]) -> tuple[float, float]:
         if top is None or rows_beyond > total / 1000 or len(bins) > _MAX_STEPS:
             return False
         if value == 0:
-            return 1 < high <= 10
+            return 1 < high <= 5
         return abs(value) > top or value < 0 <= low
 
     while last + 1 < len(bins) and not is_stray(bins[last + 1].low, total - upto[last]):

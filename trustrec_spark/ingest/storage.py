@@ -10,6 +10,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from trustrec_spark import files
+from trustrec_spark.config.inputs import FileSettings
 from trustrec_spark.ingest.kinds import Input
 
 _UNREADABLE = (
@@ -34,33 +35,29 @@ def reading(source: Input) -> Iterator[None]:
         raise
 
 
-def literal(path: str) -> str:
-    """A path in which no character acts as a wildcard."""
-    return re.sub(r"[\[\]{}*?\\]", r"\\\g<0>", path)
-
-
 class Files:
-    """The files at a path or glob, and in folders below it, without Spark's hidden ones."""
+    """The files at a path or glob, and in folders below it, without those that Spark hides."""
 
     def __init__(self, spark: SparkSession, path: str, source: Input) -> None:
-        self._system, location = files.locate(spark, path)
         jvm: Any = spark.sparkContext._jvm
-        self._codecs = jvm.org.apache.hadoop.io.compress.CompressionCodecFactory(
-            self._system.getConf()
-        )
-        exists = self._system.exists(location)
-        self.pattern = literal(path) if exists else path
-        found = [self._system.getFileStatus(location)] if exists else self._glob(location)
+        self._hadoop, self._source = jvm.org.apache.hadoop, source
+        self._system, location = files.locate(spark, path)
+        self._codecs = self._hadoop.io.compress.CompressionCodecFactory(self._system.getConf())
+        self.pattern = files.literal(path) if self._system.exists(location) else path
+        found = self._system.globStatus(self._hadoop.fs.Path(self.pattern))
         if not found:
             raise source.error("there is no such file or folder")
-        self._paths = dict(self._walk(found, top=True))
-        self.names = sorted(self._paths)
-        if not self.names:
-            raise source.error("it is empty (names that start with _ or . are passed over)")
+        self.listing = sorted(self._walk(found, top=True))
+        if not self.listing:
+            raise source.error("it is empty, or its files have names that start with _ or a dot")
+        self._sizes = {name: size for name, size, _ in self.listing}
+        self.names = [name for name, size in self._sizes.items() if size] or list(self._sizes)
 
     def head(self, name: str, size: int) -> bytes:
         """Up to `size` bytes from the start of a file, decompressed."""
-        path = self._paths[name]
+        if not self._sizes[name]:
+            return b""
+        path = self._hadoop.fs.Path(name)
         stream = self._system.open(path)
         try:
             if codec := self._codecs.getCodec(path):
@@ -69,16 +66,24 @@ class Files:
         finally:
             stream.close()
 
-    def _glob(self, location: Any) -> list[Any]:
-        return list(self._system.globStatus(location) or [])
-
-    def _walk(self, statuses: Any, top: bool = False) -> Iterator[tuple[str, Any]]:
+    def _walk(self, statuses: Any, top: bool = False) -> Iterator[tuple[str, int, int]]:
         for status in statuses:
-            path = status.getPath()
-            name = path.toString()
+            name = status.getPath().toString()
             hidden = re.search(r"/(\.[^/]*|_[^/=]*|[^/]*\._COPYING_)$", name)
+            if name.endswith(("/_delta_log", "/.hoodie", ".metadata.json")):
+                raise self._source.error(
+                    "it is a Delta, Hudi or Iceberg table, whose files include deleted rows. "
+                    "Export it as Parquet, or pass its DataFrame to ingest.prepare"
+                )
             if status.isDirectory():
                 if top or not hidden:
-                    yield from self._walk(self._system.listStatus(path))
-            elif not hidden and status.getLen():
-                yield name, path
+                    yield from self._walk(self._system.listStatus(status.getPath()))
+            elif not hidden:
+                yield name, status.getLen(), status.getModificationTime()
+
+
+def listing(spark: SparkSession, name: str, path: str) -> list[tuple[str, int, int]]:
+    """The path, size and time of change of each file that the named input would be read from."""
+    source = Input(name, files.redact(path), FileSettings())
+    with reading(source):
+        return Files(spark, path, source).listing

@@ -15,7 +15,7 @@ from trustrec_spark.ingest import dialect, text
 from trustrec_spark.ingest.columns import choose
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.quoting import MAX_LINE
-from trustrec_spark.ingest.storage import Files, literal
+from trustrec_spark.ingest.storage import Files
 
 _HEAD_BYTES = 4096
 
@@ -40,7 +40,7 @@ def from_path(spark: SparkSession, path: str, source: Input, spanning: bool = Fa
     if any(name.endswith(".parquet") for name in found.names) or (
         found.head(found.names[0], 4) == b"PAR1"
     ):
-        table = from_frame(_parquet(spark, found.pattern), source, "Parquet")
+        table = from_frame(_parquet(spark, found), source, "Parquet")
     else:
         table = _from_text(spark, found, source, spanning)
     return replace(table, understood={"files": len(found.names), **table.understood})
@@ -51,18 +51,19 @@ def from_frame(frame: DataFrame, source: Input, form: str = "DataFrame") -> Tabl
     names = frame.columns
     frame = frame.toDF(*(f"c{i}" for i in range(len(names))))
     cells = [F.col(name) for name in frame.columns]
-    first = frame.limit(dialect.SAMPLE_ROWS // 5).collect()
-    columns = [["" if row[i] is None else str(row[i]) for row in first] for i in range(len(names))]
+    first = frame.select(*(cell.cast("string") for cell in cells)).head(dialect.SAMPLE_ROWS // 5)
+    columns = [[row[i] or "" for row in first] for i in range(len(names))]
     row = F.to_json(F.struct(*(cell.alias(name) for cell, name in zip(cells, names, strict=True))))
     rows = frame.withColumns({"row": row, "flaw": F.lit(None).cast("string")})
     return _table(rows, lambda i: cells[i], names, columns, source, {"format": form})
 
 
-def _parquet(spark: SparkSession, path: str) -> DataFrame:
+def _parquet(spark: SparkSession, found: Files) -> DataFrame:
     """Reading pandas' nanosecond times takes a session setting, so a copy of the session reads."""
     copy = SparkSession(spark.sparkContext, spark._jsparkSession.cloneSession())
     copy.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
-    frame = copy.read.option("mergeSchema", True).parquet(path)
+    keyed = any("=" in name.split("/")[-2] for name in found.names)  # folders like day=2024-01-31
+    frame = copy.read.parquet(found.pattern, mergeSchema=True, recursiveFileLookup=not keyed)
     return empty(spark, frame.schema).union(frame)
 
 
@@ -100,14 +101,15 @@ def _from_text(spark: SparkSession, found: Files, source: Input, spanning: bool)
         for name in names[:20]:
             if len(first) < dialect.SAMPLE_ROWS // 10:
                 first += dialect.sample_rows(samples.get(name) or sample(name), layout)
-        width = len(header) if header else dialect.table_width(first)
-        columns = [[row[i] if i < len(row) else "" for row in first] for i in range(width)]
-        paths = [found.pattern] if len(groups) == 1 else [literal(name) for name in names]
-        rows = text.read(spark, paths, layout, width, source.settings.encoding, spanning)
+        columns = dialect.sample_columns(first, layout)
+        paths = [found.pattern] if len(groups) == 1 else [files.literal(name) for name in names]
+        rows = text.read(spark, paths, layout, len(columns), source.settings.encoding, spanning)
         understood = {"format": "text", "separator": separator, "header": bool(header)}
         understood["encoding"] = source.settings.encoding
         part = source if len(groups) == 1 else replace(source, where=files.redact(names[0]))
-        tables.append(_table(rows, text.cell, header and list(header), columns, part, understood))
+        tables.append(
+            _table(rows, text.cell, list(header) if header else None, columns, part, understood)
+        )
     return reduce(_union, tables)
 
 

@@ -9,10 +9,17 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from trustrec_spark.ingest.dialect import Dialect
-from trustrec_spark.ingest.quoting import BACKSLASHED, DOUBLED, ESCAPED, MAX_LINE, PADDING, Grammar
+from trustrec_spark.ingest.quoting import (
+    BACKSLASHED,
+    DOUBLED,
+    ESCAPED,
+    LONG_LINE,
+    MAX_LINE,
+    PADDING,
+    Grammar,
+)
 
 UNCLOSED = "a quote is never closed"
-LONG_LINE = f"a line is longer than the limit of {MAX_LINE:,} characters"
 
 
 def read(
@@ -71,8 +78,8 @@ def _whole_files(
 
     Spark 4 decodes few encodings, so it hands over each byte as a Latin-1 character.
     """
-    wide = re.fullmatch(r"utf-(16|32)-?(le|be)?", encoding)
-    charset = f"UTF-{wide[1]}{(wide[2] or '').upper()}" if wide else "ISO-8859-1"
+    wide = encoding.startswith(("utf-16", "utf-32"))
+    charset = re.sub("-(?=[lb]e)", "", encoding) if wide else "ISO-8859-1"
     reader = spark.read.options(multiLine=True, recursiveFileLookup=True, encoding=charset)
     lines = reader.csv(paths, "line string", sep="\x01\x02\x03\x04", quote="")
 

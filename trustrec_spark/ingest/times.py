@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import reduce
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -9,15 +10,17 @@ from pyspark.sql import functions as F
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.numbers import mostly, try_cast
 
-DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?!\d)"
+DAY_AND_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|(?<!-)\d\d)(?!\d)"
 MISSING = r"(?i)^(|null|none|nan|nat|n/?a|\\N|0000-00-00.*)$"
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTH = f"(?i:({_MONTHS.replace(' ', '|')})[a-z]*)"
 _COMPACT = r"^((?:19|20)\d\d)(0\d|1[012])([0-3]\d)(?:(\d\d)(\d\d)(\d\d)|\.0)?$"
 _SERIAL = r"[345]\d{4}([.,]\d+)?"  # a spreadsheet's days since 1899-12-30, from 1982 to 2064
 _EPOCH = r"^-?\d+([.,]\d*)?([eE]\+?\d+)?$"
+_USUAL = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?$"
 _NO_ZONE = r"[ T]\d\d?:[\d:.]+$"
 _DAY = 86_400
+EARLIEST, LATEST = -2_208_988_800, 7_258_118_400  # the years 1900 and 2200
 
 
 def is_time(text: str) -> bool:
@@ -72,11 +75,15 @@ def with_time(rows: DataFrame, form: str, order: str | None) -> DataFrame:
         return rows.withColumn("time", span.cast("decimal(20,6)").cast("double"))
     if kind != "string" and form in ("epoch", "spreadsheet days"):
         return rows.withColumn("time", _from_number(try_cast("timestamp", "double"), form))
+    # The two usual forms are cast as they are. Only the other rows pay for rewriting.
     text = stamp.cast("string")
-    counted = text.rlike(_EPOCH) & F.lit(form != "yyyymmdd")
+    counted, usual = text.rlike(_EPOCH) & F.lit(form != "yyyymmdd"), text.rlike(_USUAL)
     number = F.when(counted, try_cast("replace(string(timestamp), ',', '.')", "double"))
-    rows = rows.withColumns({"number": number, "iso": F.when(~counted, _iso(text, order))})
-    rows, dated = _from_iso(rows)
+    iso = F.when(~counted & ~usual, _year_first(text, order))
+    rows = rows.withColumns({"number": number, "iso": iso})
+    rows = rows.withColumn("zoned", F.when(usual, F.concat(text, F.lit("Z"))).otherwise(_zoned()))
+    afternoon = F.when(F.col("iso").rlike(r"(?i)\d\h?PM$"), _DAY / 2).otherwise(0)
+    dated = try_cast("zoned", "timestamp").cast("double") + afternoon
     return rows.withColumn("time", F.coalesce(_from_number(F.col("number"), form), dated))
 
 
@@ -88,7 +95,7 @@ def _from_number(number: Column, form: str) -> Column:
     return number / unit.when(size < 1e20, 1e9)
 
 
-def _iso(text: Column, order: str | None) -> Column:
+def _year_first(text: Column, order: str | None) -> Column:
     """The text with its date put as year-month-day; the month may still be a name."""
     rewrites = [
         (_COMPACT, "$1-$2-$3 $4:$5:$6"),
@@ -100,25 +107,20 @@ def _iso(text: Column, order: str | None) -> Column:
         (r"^(\d\d-)", "20$1"),
         (r"^([^ ,T]{8,11})(?: ::)?$", "$1 00:00"),
         (r",? +(?=\d\d?:)", " "),
-        (r" (\d\d?:\d\d)(?![:\d])", " $1:00"),
+        (r"[ T](\d\d?:\d\d)(?![:\d])", " $1:00"),
     ]
-    rewritten = text
-    for pattern, replacement in rewrites:
-        rewritten = F.regexp_replace(rewritten, pattern, replacement)
-    return F.when(text.rlike(r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d"), text).otherwise(rewritten)
+    return _rewrite(text, rewrites)
 
 
-def _from_iso(rows: DataFrame) -> tuple[DataFrame, Column]:
-    """Epoch seconds from the column `iso`, which may hold a month's name, AM or PM, and a zone."""
+def _zoned() -> Column:
+    """The column `iso` with a month's number for its name, no AM or PM, and a zone."""
+    iso = F.col("iso")
     month = f"string(int((instr('{_MONTHS}', lower(substr(iso, 6, 3))) + 3) / 4))"
-    named = F.concat(F.substring("iso", 1, 5), F.expr(month), F.expr("substr(iso, 9)"))
-    iso = F.when(F.col("iso").rlike(r"^\d{4}-[A-Za-z]"), named)
-    iso = iso.when(F.col("iso").rlike(r"^\d{4}-\d\d?-\d"), F.col("iso"))
-    iso = F.regexp_replace(
-        F.regexp_replace(iso, r"(?i) 12(:.*[AP]M)", " 0$1"), r"(?i)\h?[AP]M$", ""
-    )
-    zoned = F.regexp_replace(F.regexp_replace(iso, r"T(\d\d:\d\d)(?!:)", "T$1:00"), _NO_ZONE, "$0Z")
-    afternoon = F.when(F.col("iso").rlike(r"(?i)\d\h?PM$"), _DAY / 2).otherwise(0)
-    return rows.withColumn("zoned", zoned), try_cast("zoned", "timestamp").cast(
-        "double"
-    ) + afternoon
+    named = F.concat(F.substring(iso, 1, 5), F.expr(month), F.expr("substr(iso, 9)"))
+    dated = F.when(iso.rlike(rf"^\d{{4}}-{_MONTH}"), named).when(iso.rlike(r"^\d{4}-\d\d?-"), iso)
+    rewrites = [(r"(?i) 12(:.*[AP]M)", " 0$1"), (r"(?i)\h?[AP]M$", ""), (_NO_ZONE, "$0Z")]
+    return _rewrite(dated, rewrites)
+
+
+def _rewrite(text: Column, rewrites: list[tuple[str, str]]) -> Column:
+    return reduce(lambda column, rule: F.regexp_replace(column, *rule), rewrites, text)

@@ -1,0 +1,227 @@
+"""Ids, merging and the Dataset."""
+
+import random
+from math import log1p
+
+import pandas as pd
+import pytest
+from tables import table
+
+from trustrec_spark import ingest, schemas
+from trustrec_spark.config.inputs import InputSettings
+from trustrec_spark.errors import InputError
+
+IDS = ["007", "7", "1205640308657491975", "1205640308657491976", "é", "NA", "null"]
+
+
+def read(spark, folder, told=None, before=None, **contents):
+    """Text is saved as CSV, and a pandas frame as Parquet."""
+    for name, content in contents.items():
+        if isinstance(content, pd.DataFrame):
+            content.to_parquet(folder / name)
+        else:
+            (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    inputs = ingest.Inputs(**{name: str(folder / name) for name in contents})
+    return ingest.read(spark, inputs, InputSettings(**told or {}), before)
+
+
+def ids(frame):
+    rows = sorted(row[:2] for row in frame.collect())
+    assert [number for number, _ in rows] == list(range(len(rows)))
+    return [original for _, original in rows]
+
+
+def events(data):
+    users, items = ids(data.users), ids(data.items)
+    return {(users[e.user], items[e.item]): e[2:] for e in data.events.collect()}
+
+
+def counts(data, name):
+    return [data.facts.sources[name][key] for key in ("rows", "used", "merged", "rejected")]
+
+
+@pytest.fixture(scope="module")
+def shop(spark, tmp_path_factory):
+    return read(
+        spark,
+        tmp_path_factory.mktemp("shop"),
+        {"ratings": {"unrated": 0}},
+        ratings="Kunde,user,item,rating,timestamp\n"
+        + "".join(f"x,{user},a,3,\n" for user in IDS)
+        + "x,7,b,5,1000\nx,7,b,1,2000\nx,7,b,0,3000\n"
+        + "x,007,b,1,2000\nx,007,b,5,1000\n"
+        + "x,NA,b,4,\nx,NA,b,2,\nx,é,b,0,\n",
+        purchases="user,item,quantity\n7,a,2\n7,a,1\n7,c,1\nNA,c,2\nNA,c,-2\né,c,-1\n,c,1\n,c,1\n",
+        trust="7,NA,0.5\n7,NA,0.8\n7,é,-1\nNA,7,1000\nNA,é,250\nnew,7,0.2\nself,self,1\n7,007,0\n",
+        users="user_id,age,town\n7,30,\nquiet,41,Oslo\n",
+        items=b"item,title,genres\na,<script>,Drama|Crime\nb,=1+1,(no genres listed)\nz,caf\xe9,\n",
+        labels="7,1\nNA,0\nNA,0\nstranger,1\n",
+    )
+
+
+def test_ids_come_back_as_written_and_in_order(shop):
+    assert ids(shop.users) == sorted([*IDS, "new", "self", "quiet"])
+    assert ids(shop.items) == ["a", "b", "c", "z"]
+    assert (shop.facts.users, shop.facts.items) == (10, 4)
+
+
+def test_the_tables_have_their_schemas(spark, shop):
+    for name in ("users", "items", "events", "links", "labels"):
+        schema = getattr(schemas, name.upper()).format(id="string")
+        assert getattr(shop, name).dtypes == spark.createDataFrame([], schema).dtypes
+
+
+def test_one_event_per_pair(shop):
+    assert events(shop) == {(user, "a"): (3, None, None) for user in IDS} | {
+        ("7", "a"): (3, 3, None),  # rated and bought
+        ("7", "b"): (1, None, 2000),  # the later rating, which "not rated" does not undo
+        ("007", "b"): (1, None, 2000),  # in either order
+        ("NA", "b"): (4, None, None),  # with no times, the higher
+        ("é", "b"): (None, None, None),
+        ("7", "c"): (None, 1, None),
+    }
+    facts = shop.facts
+    assert (facts.events, facts.explicit, facts.scale) == (12, True, (1, 5))
+    assert facts.time_range == (2000, 2000)
+
+
+def test_links_are_scaled_for_each_truster(shop):
+    users = ids(shop.users)
+    links = {(users[a], users[b]): weight for a, b, weight in shop.links.collect()}
+    expected = {("7", "NA"): 0.5, ("7", "é"): -1, ("NA", "7"): 1, ("NA", "é"): 0.25}
+    assert links == pytest.approx(expected | {("new", "7"): 0.2})
+
+
+def test_attributes_titles_and_labels(shop):
+    users = {row.user_id: row for row in shop.users.collect()}
+    assert users["7"].attributes == {"age": "30"}
+    assert users["quiet"].attributes == {"age": "41", "town": "Oslo"}
+    assert sorted(row[1:] for row in shop.items.collect()) == [
+        ("a", "<script>", ["Drama", "Crime"]),
+        ("b", "=1+1", []),
+        ("c", None, None),
+        ("z", "caf\ufffd", []),
+    ]
+    assert dict(shop.labels.collect()) == {users["7"].user: True, users["NA"].user: False}
+
+
+def test_what_is_written_is_valid_utf8(shop, tmp_path):
+    shop.items.write.parquet(str(tmp_path / "items"))
+    assert "caf\ufffd" in pd.read_parquet(tmp_path / "items").title.tolist()
+
+
+def test_every_row_is_accounted_for(shop):
+    assert {name: counts(shop, name) for name in shop.facts.sources} == {
+        "ratings": [15, 11, 4, 0],
+        "purchases": [8, 2, 4, 2],
+        "trust": [8, 5, 1, 2],
+        "users": [2, 2, 0, 0],
+        "items": [3, 3, 0, 0],
+        "labels": [4, 2, 1, 1],
+    }
+    assert sorted(map(tuple, shop.rejected.collect())) == [
+        ("labels", "stranger,1", "not a known user"),
+        ("purchases", ",c,1", "no customer"),
+        ("purchases", ",c,1", "no customer"),
+        ("trust", "7,007,0", "a weight of 0"),
+        ("trust", "self,self,1", "a link to oneself"),
+    ]
+
+
+def test_the_description_says_what_was_understood(shop):
+    lines = ingest.describe(shop.facts)
+    assert lines[0].endswith("ratings (utf-8 text separated by commas, header)")
+    assert lines[1:4] == [
+        "  user_id = user, item_id = item, rating = rating, timestamp = timestamp (epoch); "
+        "unread: Kunde",
+        "  15 rows: 11 used, 4 merged, 0 rejected",
+        "  scale 1 to 5, inferred",
+    ]
+    assert "  66.7% of its ids have ratings or purchases" in lines
+
+
+def test_pairs_keep_every_row_and_lists_keep_known_items(spark, shop, tmp_path):
+    (tmp_path / "pairs").write_text("item;user\na;007\na;007\nghost;007\nb;\n")
+    pairs = ingest.read_pairs(spark, str(tmp_path / "pairs"), shop).collect()
+    expected = [
+        ("007", "a", 0, 0),
+        ("007", "a", 0, 0),
+        ("007", "ghost", 0, None),
+        ("", "b", None, 1),
+    ]
+    assert sorted(map(tuple, pairs), key=str) == sorted(expected, key=str)
+    (tmp_path / "deny").write_text("z\nghost\nb\nb\n")
+    assert sorted(ingest.read_items(spark, str(tmp_path / "deny"), shop).collect()) == [(1,), (3,)]
+    (tmp_path / "deny").write_text("")
+    assert ingest.read_items(spark, str(tmp_path / "deny"), shop).isEmpty()
+
+
+@pytest.mark.parametrize(
+    ("raters", "links", "expected"),
+    [
+        ([10, 9], "9,10\n100,9\n", [9, 10, 100]),
+        ([10, 9], "9,10\n009,9\n", ["009", "10", "9"]),
+        ([10.0, 9.0], "9,10\n10.0,9.0\n", [9.0, 10.0]),
+    ],
+)
+def test_parquet_ids_join_text_ids(spark, tmp_path, raters, links, expected):
+    ratings = pd.DataFrame({"user_id": raters, "item_id": [1, 2], "rating": [4, 4]})
+    data = read(spark, tmp_path, ratings=ratings, trust=links)
+    assert repr(ids(data.users)) == repr(expected)
+    assert (data.facts.events, data.facts.links, data.facts.scale) == (2, 2, (0, 4))
+
+
+def test_links_between_strangers_are_an_error(spark, tmp_path):
+    with pytest.raises(InputError, match="none of its 2 ids, such as '7'"):
+        read(spark, tmp_path, ratings="7.0,a,3\n", trust="7,8\n")
+
+
+def test_nothing_to_learn_from_is_an_error(spark, tmp_path):
+    with pytest.raises(InputError, match="Give ratings, purchases or both"):
+        read(spark, tmp_path, trust="7,8\n")
+    with pytest.raises(InputError, match="no rating or purchase is left"):
+        read(spark, tmp_path, ratings="user,item,rating\n")
+
+
+@pytest.mark.parametrize(("scaling", "low"), [("log", log1p(2) / log1p(8)), ("linear", 2 / 8)])
+def test_purchases_become_pseudo_ratings(spark, tmp_path, scaling, low):
+    content = "u,a\n" * 8 + "u,b\n" * 2
+    data = read(spark, tmp_path, {"purchases": {"scaling": scaling}}, purchases=content)
+    assert events(data) == {("u", "a"): (1, 8, None), ("u", "b"): (pytest.approx(low), 2, None)}
+    assert (data.facts.explicit, data.facts.scale) == (False, (0, 1))
+
+
+def test_before_drops_later_rows_ahead_of_merging_and_keeps_their_ids(spark, tmp_path):
+    content = "user,item,quantity,timestamp\nu,a,1,150\nu,a,1,100\nu,a,-2,200\nlate,b,1,200\n"
+    data = read(spark, tmp_path, before=200, purchases=content)
+    assert events(data) == {("u", "a"): (1, 2, 100)}  # the first purchase's time
+    assert (ids(data.users), counts(data, "purchases")) == (["late", "u"], [2, 1, 1, 0])
+
+
+def test_a_stray_rating_is_rejected_and_said_to_be(spark, tmp_path):
+    content = "".join(f"u{n},a,{1 + n % 5}\n" for n in range(30)) + "u0,b,99\n"
+    data = read(spark, tmp_path, ratings=content)
+    assert data.facts.scale == (1, 5)
+    assert data.rejected.collect() == [("ratings", "u0,b,99", "off the scale")]
+    assert "--set ratings.scale=" in ingest.describe(data.facts)[3]
+
+
+def test_results_do_not_depend_on_order_or_partitions(spark, monkeypatch):
+    monkeypatch.setattr(ingest.ids, "_BROADCAST_IDS", 100)  # users are joined as a large set is
+    rng = random.Random(0)
+    rows = [(rng.randrange(300), f"i{rng.randrange(9)}", rng.randint(1, 5)) for _ in range(900)]
+    expected = {(user, item): (rating, None, None) for user, item, rating in sorted(rows)}
+    keys = "spark.sql.shuffle.partitions", "spark.sql.adaptive.enabled", "spark.sql.ansi.enabled"
+    saved = {key: spark.conf.get(key) for key in keys}
+    try:
+        for partitions, ansi in ((1, "true"), (7, "false")):
+            for key, value in zip(keys, (partitions, "false", ansi), strict=True):
+                spark.conf.set(key, value)
+            rng.shuffle(rows)
+            ratings = table(spark, rows, "user int, item string, rating int")
+            data = ingest.prepare(InputSettings(), ratings=ratings.repartition(partitions))
+            assert ids(data.users) == sorted({user for user, *_ in rows})
+            assert events(data) == expected
+    finally:
+        for key, value in saved.items():
+            spark.conf.set(key, value)
