@@ -33,10 +33,10 @@ def explain(run: Run, user_id: str) -> list[str]:
     name = {row["user"]: row["user_id"] for row in run.rows("ingest", "users", user=list(people))}
     explicit = run.facts("ingest")["explicit"]
 
-    lines = [f"User {user_id} in run {run.name} has {len(own):,} items."]
+    lines = [f"User {user_id} in run {run.name}. Items rated or bought: {len(own):,}."]
     if suspect["flagged"]:
-        about = "".join(f"; target: {title[item]}" for item in target)
-        lines.append(f"Flagged as fake ({suspect['reason']}{about}), and left out of the models.")
+        about = "".join(f", with the target {title[item]}" for item in target)
+        lines += [f"Flagged as fake and left out of the models{about}.", suspect["reason"]]
     else:
         lines.append("Not flagged as fake.")
     lines += ["", "Recommendations" if listed else "No item is left to recommend."]

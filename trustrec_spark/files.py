@@ -5,7 +5,6 @@ Where `spark` may be None, that stands for a local path and no JVM.
 
 import re
 import secrets
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,19 +50,6 @@ def children(spark: SparkSession, folder: str) -> dict[str, float]:
     system, location = locate(spark, folder)
     found = system.listStatus(location) if system.exists(location) else []
     return {s.getPath().getName(): s.getModificationTime() / 1000 for s in found}
-
-
-def listing(spark: SparkSession, pattern: str) -> Iterator[tuple[str, int, int]]:
-    """The path, size and time of change of each file that a file, folder or glob stands for."""
-    system, location = locate(spark, pattern)
-    exact = system.exists(location)
-    pending = list((system.listStatus if exact else system.globStatus)(location) or [])
-    while pending:
-        status = pending.pop()
-        if status.isDirectory():
-            pending.extend(system.listStatus(status.getPath()))
-        else:
-            yield status.getPath().toString(), status.getLen(), status.getModificationTime()
 
 
 def read_text(spark: SparkSession | None, path: str) -> str | None:

@@ -9,7 +9,8 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from trustrec_spark import __version__, files, ingest, pmf, recommend, session, shilling, trust
+from trustrec_spark import __version__, ingest, pmf, recommend, session, shilling, trust
+from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config import Settings
 from trustrec_spark.config.inputs import InputSettings
 from trustrec_spark.errors import InputError
@@ -76,17 +77,17 @@ def run(
 def predict(spark: SparkSession, run_path: str, pairs: str) -> DataFrame:
     """`user_id, item_id, prediction` for each row of `pairs`, from a published run."""
     stored = Run.open(spark, run_path)
-    sections = {key: stored.manifest["settings"][key] for key in ("model", "pmf", "recommend")}
+    settings = Settings(pmf=stored.manifest["settings"]["pmf"])
     data = stored.data()
     rows = ingest.read_pairs(spark, pairs, data)
-    scored = recommend.predict(data, stored.trust(), stored.model(), Settings(**sections), rows)
+    scored = recommend.predict(data, stored.trust(), stored.model(), settings, rows)
     return scored.select("user_id", "item_id", "prediction")
 
 
 def _fingerprints(spark: SparkSession, request: Request) -> dict[str, str]:
     """For each stage in order, a digest of all that it and the stages before it depend on."""
     settings = request.settings.model_dump(mode="json")
-    read = {name: sorted(files.listing(spark, path)) for name, path in request.paths().items()}
+    read = {name: ingest.listing(spark, name, path) for name, path in request.paths().items()}
     rules = [read.pop("allow_items", None), read.pop("deny_items", None)]
     depends = {
         "ingest": [read, [settings[section] for section in InputSettings.model_fields]],
@@ -135,7 +136,7 @@ def _compute(stage: str, run: Run, request: Request, latest: Run | None) -> Resu
         return tables, facts
     data = run.data()
     if stage == "shilling":
-        suspects = shilling.find_suspects(data, settings.shilling).localCheckpoint(eager=False)
+        suspects = shilling.find_suspects(data, settings.shilling)
         return {"suspects": suspects}, {"flagged": suspects.where("flagged").count()}
     if stage == "trust":
         return {"trust": trust.compute_trust(data, settings.network)}, {}
@@ -167,7 +168,7 @@ def _eligible(run: Run, request: Request) -> DataFrame | None:
     for how, path in rules.items():
         if path:
             items = items.join(ingest.read_items(run.spark, path, data), "item", how)
-    items = items.localCheckpoint()
+    items = settled(items, "item")
     if items.isEmpty():
         raise InputError(
             f"{' and '.join(filter(None, rules.values()))}: no item is left to recommend. "

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from trustrec_spark import __version__
-from trustrec_spark.cli import demo, explain, predict, run
+from trustrec_spark.cli import demo, evaluate, explain, predict, run
 from trustrec_spark.cli.console import progress, say
 from trustrec_spark.errors import InputError
 
@@ -39,4 +39,5 @@ def main() -> None:
 main.add_command(run.run)
 main.add_command(predict.predict)
 main.add_command(explain.explain)
+main.add_command(evaluate.evaluate)
 main.add_command(demo.demo)

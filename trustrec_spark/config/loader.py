@@ -56,7 +56,7 @@ def _parse(assignment: str) -> dict[str, Any]:
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        value = text
+        value = text.strip() or text
     for name in reversed(key.split(".")):
         value = {name.strip(): value}
     return value

@@ -44,8 +44,9 @@ def _targets(run: Run) -> list[dict[str, Any]]:
     groups = (
         run.table("shilling", "suspects")
         .where("flagged")
-        .groupBy(F.col("target_item").alias("item"), "reason")
-        .agg(F.count("*").alias("users"), F.min("user").alias("user"))
+        .groupBy(F.col("target_item").alias("item"))
+        .agg(F.count("*").alias("users"), F.min(F.struct("user", "reason")).alias("first"))
+        .select("item", "users", "first.*")
     )
     return [row.asDict() for row in groups.orderBy(F.desc("users"), "item").head(TARGETS)]
 

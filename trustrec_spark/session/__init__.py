@@ -4,7 +4,6 @@ import os
 import sys
 from typing import IO, Any
 
-from py4j.protocol import Py4JJavaError
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
@@ -12,6 +11,7 @@ from pyspark.sql import SparkSession
 from trustrec_spark.errors import InputError
 from trustrec_spark.session import jars, local
 
+GRAPHFRAMES = "org/graphframes/GraphFramePythonAPI.class"
 ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 EVERYWHERE = {
     "spark.python.sql.dataFrameDebugging.enabled": "false",
@@ -50,15 +50,13 @@ def check(spark: Any) -> None:
     if not hasattr(spark, "_jsc"):
         raise InputError(NO_CONNECT)
     loader = spark._jvm.Thread.currentThread().getContextClassLoader()
-    try:
-        loader.loadClass("org.graphframes.GraphFramePythonAPI")
-    except Py4JJavaError:
+    if loader.getResource(GRAPHFRAMES) is None:
         scala = spark._jvm.scala.util.Properties.versionNumberString()
         main, graphx = jars.coordinates(spark.version, scala)
         raise InputError(
             f"This Spark session has no GraphFrames jar. Start it with --packages {main}, or "
             f"give that jar and {graphx} to --jars."
-        ) from None
+        )
 
 
 def _launch(input_bytes: int | None, log: IO[bytes] | None) -> Any:

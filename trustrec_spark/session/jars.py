@@ -55,9 +55,9 @@ def graphframes() -> list[str]:
 
 def _fetch(coordinate: str, jar: Path) -> None:
     """Run Spark's copy of Ivy by itself, which keeps it quiet and to one remote repository."""
-    command = [java(), f"-Dlocal.repository={(Path.home() / '.m2' / 'repository').as_uri()}"]
-    if mirror := os.environ.get("DEFAULT_ARTIFACT_REPOSITORY"):
-        command.append(f"-Divy.ibiblio.default.artifact.root={mirror}")
+    mirror = os.environ.get("DEFAULT_ARTIFACT_REPOSITORY", "")
+    command = [java(), f"-Dlocal={(Path.home() / '.m2' / 'repository').as_uri()}"]
+    command += [f"-Dmirror={mirror}", f"-Dremote={'mirror' if mirror else 'central'}"]
     command += ["-jar", str(next(spark_home().glob("jars/ivy-*.jar"))), "-error", "-notransitive"]
     command += ["-settings", str(Path(__file__).with_name("ivysettings.xml"))]
     command += ["-dependency", *coordinate.split(":"), "-cache", "ivy"]

@@ -10,6 +10,7 @@ from trustrec_spark.files import is_uri
 MIB = 2**20
 SMALL_INPUT = 32 * MIB  # below this, starting things costs more than running them
 PARTITION = 32 * MIB  # of input text
+JAVA_OPTIONS = "-XX:+UseParallelGC -Xms1g -XX:MetaspaceSize=256m -XX:ReservedCodeCacheSize=256m"
 PACKED = (".parquet", ".gz", ".bz2", ".zst", ".snappy", ".lz4")  # about a quarter of their text
 
 
@@ -38,7 +39,7 @@ def heap() -> str:
 def java_options(input_bytes: int | None) -> str:
     """A short run is over before the optimising compiler has repaid its time."""
     small = input_bytes is not None and input_bytes < SMALL_INPUT
-    return "-XX:+UseParallelGC -Xms1g" + (" -XX:TieredStopAtLevel=1" if small else "")
+    return JAVA_OPTIONS + (" -XX:TieredStopAtLevel=1" if small else "")
 
 
 def configuration(input_bytes: int | None) -> dict[str, str]:

@@ -23,6 +23,9 @@ class Output:
         self.inputs = [files.absolute(spark, name) + "/" for name in inputs]
         if any(f"{files.absolute(spark, path)}/".startswith(name) for name in self.inputs):
             raise InputError(f"--output {path} lies in an input. Choose a folder outside it.")
+        system, location = files.locate(spark, path)
+        if system.isFile(location):
+            raise InputError(f"--output {path} is a file. Give a folder.")
 
     def latest(self) -> Run | None:
         pointer = f"{self.path}/{LATEST}"

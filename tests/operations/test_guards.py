@@ -1,0 +1,131 @@
+import json
+import os
+
+import pytest
+from pyspark.sql import functions as F
+from runs import contents, latest, trustrec
+
+from trustrec_spark import files
+from trustrec_spark.config import Settings
+from trustrec_spark.publish import checks
+from trustrec_spark.store import Output, Run
+
+
+def publish_by_hand(output, name, day):
+    folder = output / "runs" / name
+    (folder / "trust").mkdir(parents=True)
+    (folder / "trust" / "part").write_text(name)
+    record = {"format_version": 1, "versions": {"trustrec": "0"}, "published": f"2020-01-{day:02}"}
+    (folder / "manifest.json").write_text(json.dumps(record))
+    (output / "LATEST").write_text(name)
+    return folder
+
+
+def test_a_shrunken_input_stops_the_run_until_it_is_accepted(planted, output, tmp_path):
+    planted.tables["ratings"].head(500).to_csv(tmp_path / "few.csv", index=False)
+    command = ["run", "--ratings", tmp_path / "few.csv", "--output", output, "--run-id", "few"]
+    message = trustrec(*command, status=2).stderr.splitlines()[-1]
+    assert "has 500 events" in message
+    assert latest(output).name == "night"
+    cure = message.removesuffix(".").split()[-2:]
+    assert "ingest is done" in trustrec(*command, *cure, "--until", "ingest").stdout
+
+
+def test_each_kind_of_broken_result_is_refused(spark, night, monkeypatch):
+    run = Run.open(spark, str(night))
+    table, had = run.table, run.table("ingest", "events").where("user = 2").first().item
+
+    def broken(stage, name):
+        rows = table(stage, name)
+        if name == "item_factors":
+            return rows.withColumn("bias", F.expr("if(id < 4, float('-inf'), bias)"))
+        if name != "recommendations":
+            return rows
+        wrong = {
+            "score": F.expr("if(user = 1, float('nan'), score)"),
+            "item": F.expr(f"if(user = 2 AND rank = 1, {had}, item)"),
+        }
+        return rows.where("user NOT IN (3, 4)").withColumns(wrong)
+
+    monkeypatch.setattr(run, "table", broken)
+    with pytest.raises(RuntimeError) as error:
+        checks.check_output(run, Settings())
+    assert str(error.value).endswith(
+        "scores that are not finite: 10; factors that are not finite: 4; "
+        "listed items that the user has: 1; users without a list: 2."
+    )
+
+
+def test_rules_that_leave_no_item_are_refused(inputs, output, unpublished, tmp_path):
+    unpublished("next")
+    (tmp_path / "allow.txt").write_text("item_id\nunknown\n")
+    command = ["run", *inputs, "--allow-items", tmp_path / "allow.txt", "--output", output]
+    assert "no item is left" in trustrec(*command, "--run-id", "next", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("theirs", "options", "message"),
+    [
+        ("out/LATEST", [], "does not name a published run"),
+        ("out/runs/x/notes.txt", ["--run-id", "x"], "holds other files"),
+        ("out/notes.txt", ["--run-id", "../x"], "letters, digits"),
+        ("out/notes.txt", ["--trust", "out"], "lies in an input"),
+        ("out/notes.txt", ["--trust", "missing.csv"], "no such file"),
+        ("out/notes.txt", ["--trust", ""], "takes one path"),
+        ("out/notes.txt", ["--ratings", "more.csv"], "takes one path"),
+        ("out/notes.txt", ["--until", "ingest"], "needs --run-id"),
+        ("out", [], "is a file"),
+    ],
+)
+def test_a_refusal_touches_nothing(spark, inputs, tmp_path, theirs, options, message):
+    (tmp_path / theirs).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / theirs).write_text("mine")
+    before = contents(tmp_path)
+    options = [tmp_path / word if word == "out" else word for word in options]
+    result = trustrec("run", inputs[0], *options, "--output", tmp_path / "out", status=2)
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+    assert contents(tmp_path) == before
+
+
+def test_old_runs_go_only_when_asked_and_only_our_files(spark, tmp_path):
+    runs = {name: publish_by_hand(tmp_path, name, day) for day, name in enumerate("fedcba", 1)}
+    (tmp_path / "LATEST").write_text("f")  # rolled back by hand
+    (runs["e"] / "notes.txt").write_text("mine")
+    (tmp_path / "runs" / "theirs" / "trust").mkdir(parents=True)
+    output = Output(spark, str(tmp_path), inputs=[str(runs["d"] / "trust")])
+    before = contents(tmp_path)
+    output.tidy(None)
+    assert contents(tmp_path) == before
+    output.tidy(2)
+    assert {path.name for path in (tmp_path / "runs").iterdir()} == {*"abdef", "theirs"}
+    assert [path.name for path in runs["e"].iterdir()] == ["notes.txt"]
+    assert all((runs[name] / "trust" / "part").exists() for name in "abdf")
+
+
+def test_an_unfinished_run_is_kept_for_a_week(spark, output, unpublished):
+    recent, old = unpublished("recent"), unpublished("old")
+    for path in old.iterdir():
+        os.utime(path, (1, 1))
+    Output(spark, str(output)).tidy(1)
+    assert (recent.exists(), old.exists()) == (True, False)
+
+
+def test_latest_never_moves_back_to_an_earlier_run(spark, tmp_path):
+    earlier = publish_by_hand(tmp_path, "earlier", 1)
+    publish_by_hand(tmp_path, "later", 2)
+    Output(spark, str(tmp_path)).point_at(Run.open(spark, str(earlier)))
+    assert latest(tmp_path).name == "later"
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("at s3a://KEY:se/c+r@t@bucket/a.csv: gone", "at s3a://***@bucket/a.csv: gone"),
+        ('"https://host/a?sig=secret&x=1", next', '"https://host/a?***", next'),
+        ("abfss://box@account/day=?/a@b", "abfss://box@account/day=?/a@b"),
+        ("hdfs://node:8020/ann@example/a?.csv", "hdfs://node:8020/ann@example/a?.csv"),
+    ],
+)
+def test_credentials_are_redacted_and_nothing_else(text, shown):
+    assert files.redact(text) == shown

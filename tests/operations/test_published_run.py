@@ -1,0 +1,102 @@
+import re
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from runs import TRUSTREC, contents, lists, manifest, trustrec
+
+from trustrec_spark.store.draft import TABLES
+
+
+def stage_table(run, stage, name):
+    return pd.read_parquet(run / "stages" / manifest(run)["stages"][stage]["folder"] / name)
+
+
+def test_every_user_gets_ten_items_that_they_do_not_have(night, planted):
+    ratings, trust = planted.tables["ratings"], planted.tables["trust"]
+    listed = lists(night)
+    assert list(listed) == [
+        *("user_id", "rank", "item_id", "score", "predicted_rating", "reason", "via_users")
+    ]
+    ranks = listed.groupby("user_id")["rank"].agg(list).to_dict()
+    assert ranks == {user: [*range(1, 11)] for user in {*ratings.user_id, *trust.truster}}
+    assert listed.merge(ratings).empty
+
+
+def test_via_users_are_only_declared_links(night, planted):
+    via = lists(night).explode("via_users").dropna(subset="via_users")
+    declared = set(planted.tables["trust"].itertuples(index=False, name=None))
+    assert set() < set(zip(via.user_id, via.via_users, strict=True)) <= declared
+
+
+def test_ids_come_back_in_paths_too(night):
+    name = stage_table(night, "ingest", "users").set_index("user").user_id
+
+    def paths(table, turn):
+        rows = zip(table.truster, table.trustee, table.path, strict=True)
+        return {(turn(a), turn(b)): p if p is None else [*map(turn, p)] for a, b, p in rows}
+
+    published = paths(pd.read_parquet(night / "trust"), str)
+    assert published == paths(stage_table(night, "trust", "trust"), name.get)
+    assert any(len(path or ()) > 2 for path in published.values())
+
+
+def test_the_planted_attack_is_published(night, planted):
+    flagged = pd.read_parquet(night / "suspects").query("flagged")
+    assert len(set(flagged.user_id) & set(planted.fakes)) >= 27
+    assert set(flagged.target_item_id) == {planted.target}
+
+
+def test_the_manifest_describes_the_folder_and_no_scratch_is_left(night):
+    record = manifest(night)
+    assert record["format_version"] == 1
+    assert record["rows"] == {name: len(pd.read_parquet(night / name)) for name in TABLES}
+    assert list(record["seconds"]) == ["ingest", "shilling", "trust", "pmf", "recommend", "publish"]
+    assert {p.name for p in night.iterdir()} == {*TABLES, "stages", "manifest.json", "report.html"}
+    folders = {stage["folder"] for stage in record["stages"].values()}
+    assert {path.name for path in (night / "stages").iterdir()} == folders
+    assert {path.name for path in night.parents[1].iterdir()} == {"LATEST", "runs"}
+
+
+def test_the_report_is_self_contained_and_keeps_titles_as_text(night, planted):
+    page = (night / "report.html").read_text()
+    assert f"[{planted.target}]" in page
+    assert "&lt;script&gt;" in page
+    assert not re.search(r"<script|src=|href=|url\(", page)
+
+
+def test_explain_needs_no_java_and_names_the_people_behind_a_list(night, planted):
+    command = [TRUSTREC, "explain", "--run", night.parents[1], "--user", planted.newcomer]
+    text = subprocess.check_output(command, env={"PATH": ""}, text=True)
+    listed = lists(night).query("user_id == @planted.newcomer")
+    assert re.findall(r"^ +\d+\. .*\[(\w+)\]", text, re.MULTILINE) == list(listed.item_id)
+    friend, item = listed.explode("via_users").dropna().iloc[0][["via_users", "item_id"]]
+    rating = planted.tables["ratings"].set_index(["user_id", "item_id"]).rating[friend, item]
+    assert f"user {friend} rated it {rating}: trust" in text
+    assert f"{planted.newcomer} -> " in text
+    assert "\x1b" not in text
+
+
+def test_explain_says_who_is_suspected_and_who_is_unknown(night, planted):
+    fake = pd.read_parquet(night / "suspects").query("flagged").user_id.iloc[0]
+    text = trustrec("explain", "--run", night, "--user", fake).stdout
+    assert re.search(f"Flagged as fake.*{planted.target}", text)
+    assert "no user 'u1'" in trustrec("explain", "--run", night, "--user", "u1", status=2).stderr
+
+
+def test_predict_gives_one_finite_row_per_pair_and_overwrites_nothing(night, tmp_path):
+    first = lists(night).iloc[0]
+    pairs = [(first.user_id, first.item_id)] * 2 + [("new", first.item_id), ("007", "new")]
+    pd.DataFrame(pairs, columns=["user_id", "item_id"]).to_csv(tmp_path / "p.csv", index=False)
+    command = ["predict", "--run", night, "--pairs", tmp_path / "p.csv", "--output"]
+    trustrec(*command, tmp_path / "scored")
+    scored = pd.read_parquet(tmp_path / "scored")
+    assert sorted(zip(scored.user_id, scored.item_id, strict=True)) == sorted(pairs)
+    assert np.isfinite(scored.prediction).all()
+    known = scored.query("user_id == @first.user_id").prediction
+    assert list(known) == pytest.approx([first.predicted_rating] * 2, abs=1e-4)
+    before = contents(tmp_path)
+    for taken in ("scored", "p.csv"):
+        assert "exists" in trustrec(*command, tmp_path / taken, status=2).stderr
+    assert contents(tmp_path) == before

@@ -1,0 +1,180 @@
+import os
+import re
+import resource
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+from runs import (
+    ENVIRONMENT,
+    ROOT,
+    SUBMIT,
+    assert_same_lists,
+    contents,
+    latest,
+    lists,
+    manifest,
+    trustrec,
+    wait_for,
+)
+
+from trustrec_spark import files, pipeline
+from trustrec_spark.config.loader import load
+from trustrec_spark.ingest import Inputs
+from trustrec_spark.store import Draft
+
+
+class Killed(BaseException):
+    """Like a signal, it passes every `except Exception`."""
+
+
+def request(inputs, *assignments):
+    paths = dict(option.removeprefix("--").split("=", 1) for option in inputs)
+    return pipeline.Request(Inputs(**paths), load(None, assignments))
+
+
+def computed(log):
+    return re.findall(r"(\w+) started", log)
+
+
+def assert_night_is_served(output, night):
+    assert latest(output).name == "night"
+    assert contents(latest(output)) == contents(night)
+
+
+def test_a_run_cut_short_at_each_commit_resumes_to_the_same_lists(
+    inputs, output, night, monkeypatch, caplog
+):
+    stages = ["ingest", "shilling", "trust", "pmf", "recommend"]
+    cuts = [*(f"/{stage}-.*done.json" for stage in stages), "manifest.json", "LATEST"]
+    write = files.write_text
+
+    def write_or_die(spark, path, text):
+        if cuts and re.search(f"{cuts[0]}$", path):
+            del cuts[0]
+            raise Killed
+        write(spark, path, text)
+
+    monkeypatch.setattr(files, "write_text", write_or_die)
+    command = ["run", *inputs, "--output", output, "--run-id", "next"]
+    while cuts:
+        with pytest.raises(Killed):
+            trustrec(*command)
+        assert_night_is_served(output, night)
+    trustrec(*command)
+    assert computed(caplog.text) == [stage for stage in [*stages, "publish"] for _ in range(2)]
+    assert latest(output).name == "next"
+    assert len(list((latest(output) / "stages").iterdir())) == len(stages)
+    assert_same_lists(latest(output), night)
+
+
+def test_a_stage_job_killed_by_signal_is_taken_up_by_the_next(inputs, output, night, unpublished):
+    folder = unpublished("next")
+    for stage in ("trust", "pmf", "recommend"):
+        next(folder.glob(f"stages/{stage}-*/done.json")).unlink()
+    arguments = [*inputs, "--output", output, "--run-id", "next"]
+    command = [SUBMIT, ROOT / "jobs" / "pmf.py", *arguments]
+    with subprocess.Popen(command, env=ENVIRONMENT, start_new_session=True) as job:
+        try:
+            wait_for(lambda: [*folder.glob("stages/trust-*/done.json")] or job.poll() is not None)
+        finally:
+            os.killpg(job.pid, signal.SIGKILL)
+    assert job.returncode == -signal.SIGKILL
+    assert_night_is_served(output, night)
+    assert computed(trustrec("run", *arguments, "--until", "pmf").stderr) == ["pmf"]
+    assert_night_is_served(output, night)
+    assert computed(trustrec("run", *arguments).stderr) == ["recommend", "publish"]
+    assert_same_lists(latest(output), night)
+
+
+def test_a_published_id_again_changes_nothing(inputs, output):
+    before = contents(output)
+    assert not computed(trustrec("run", *inputs, "--output", output, "--run-id", "night").stderr)
+    assert contents(output) == before
+
+
+def test_a_published_id_with_catalogue_rules_is_redone_beside_itself(
+    inputs, output, night, planted, tmp_path
+):
+    allowed = sorted(set(planted.tables["ratings"].item_id))[:6]
+    (tmp_path / "allow.txt").write_text("\n".join([*allowed, "unknown"]))
+    (tmp_path / "deny.txt").write_text(f"item_id\n{allowed[0]}\n")
+    rules = ["--allow-items", tmp_path / "allow.txt", "--deny-items", tmp_path / "deny.txt"]
+    rules += ["--set", "recommend.include_seen=true"]
+    result = trustrec("run", *inputs, *rules, "--output", output, "--run-id", "night")
+    assert computed(result.stderr) == ["recommend", "publish"]
+    assert contents(output / "runs" / "night") == contents(night)
+    assert latest(output).name == "night~2"
+    offered = lists(latest(output)).groupby("user_id").item_id.agg(sorted).to_dict()
+    assert offered == dict.fromkeys(lists(night).user_id, allowed[1:])
+    assert set(pd.read_parquet(latest(output) / "similar_items").similar_item_id) <= {*allowed[1:]}
+
+
+def test_each_change_affects_its_own_stage_and_those_after_it(spark, tmp_path):
+    ratings = tmp_path / "ratings.csv"
+    ratings.write_text("a,b,1\n")
+
+    def prints(*assignments):
+        return pipeline._fingerprints(spark, request([f"--ratings={ratings}"], *assignments))
+
+    def changed(*assignments):
+        return [stage for stage, value in prints(*assignments).items() if value != before[stage]]
+
+    before = prints()
+    assert changed("publish.keep_runs=2") == []
+    assert changed("recommend.top_n=3") == ["recommend"]
+    assert changed("shilling.rule=none") == ["shilling", "trust", "pmf", "recommend"]
+    assert changed("ratings.scale=[1,5]") == list(before)
+    ratings.write_text("a,b,2\n")
+    os.utime(ratings, (1, 1))
+    assert changed() == list(before)
+
+
+def test_two_runs_at_once_each_publish_their_own_result(spark, inputs, output, night, unpublished):
+    folders = {top_n: unpublished(f"top{top_n}") for top_n in (2, 3)}
+
+    def run(top_n):
+        pipeline.run(spark, request(inputs, f"recommend.top_n={top_n}"), str(output), f"top{top_n}")
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run, folders))
+    assert latest(output) in folders.values()
+    for top_n, folder in folders.items():
+        assert manifest(folder)["settings"]["recommend"]["top_n"] == top_n
+        assert list(lists(folder).item_id) == list(lists(night).query("rank <= @top_n").item_id)
+
+
+def test_of_two_processes_with_one_id_the_earlier_commits_nothing(spark, tmp_path):
+    first, second = Draft(spark, str(tmp_path)), Draft(spark, str(tmp_path))
+    tables = {"recommendations": spark.range(3)}
+    for commit in (
+        lambda: first.save("trust", "same", lambda: (tables, {})),
+        lambda: first.place(tables),
+        lambda: first.seal({}, "page"),
+    ):
+        with pytest.raises(RuntimeError, match="took over"):
+            commit()
+    assert [path.name for path in contents(tmp_path)] == ["_owner"]
+    second.save("trust", "same", lambda: (tables, {}))
+    assert second.table("trust", "recommendations").count() == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")
+@pytest.mark.parametrize("room", [0, 2000])
+def test_a_full_disk_leaves_the_last_run_whole(spark, inputs, output, night, unpublished, room):
+    folder = unpublished("next")
+    before = contents(folder / "stages")
+    jvm = spark._jvm.ProcessHandle.current().pid()
+    limits = resource.prlimit(jvm, resource.RLIMIT_FSIZE)
+    resource.prlimit(jvm, resource.RLIMIT_FSIZE, (room, limits[1]))  # writes past that size fail
+    try:
+        result = trustrec("run", *inputs, "--output", output, "--run-id", "next", status=1)
+    finally:
+        resource.prlimit(jvm, resource.RLIMIT_FSIZE, limits)
+    assert "File too large" in result.stderr
+    assert_night_is_served(output, night)
+    assert contents(folder / "stages") == before
+    assert not (folder / "manifest.json").exists()

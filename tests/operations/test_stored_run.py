@@ -1,0 +1,30 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from runs import lists, manifest, trustrec
+
+STORED = Path(__file__).with_name("stored_run") / "format-1"
+
+
+def test_a_run_in_format_1_still_predicts_and_explains(spark, tmp_path):
+    trustrec("predict", "--run", STORED, "--pairs", STORED / "pairs.csv", "--output", tmp_path)
+    now, then = pd.read_parquet(tmp_path), pd.read_csv(STORED / "predictions.csv")
+    now, then = (table.set_index(["user_id", "item_id"]).prediction for table in (now, then))
+    assert now.to_dict() == pytest.approx(then.to_dict(), abs=1e-5)
+    text = trustrec("explain", "--run", STORED, "--user", "u001").stdout
+    assert re.findall(r"\d\. .*\[(\w+)\]", text) == list(
+        lists(STORED).query("user_id == 'u001'").item_id
+    )
+
+
+def test_a_newer_format_and_a_folder_without_a_run_are_refused(spark, tmp_path):
+    newer = shutil.copytree(STORED, tmp_path / "newer")
+    (newer / "manifest.json").write_text(json.dumps(manifest(STORED) | {"format_version": 2}))
+    predict = ["predict", "--pairs", STORED / "pairs.csv", "--output", tmp_path / "scored"]
+    for command in (predict, ["explain", "--user", "u001"]):
+        assert "Upgrade trustrec" in trustrec(*command, "--run", newer, status=2).stderr
+        assert "no published run" in trustrec(*command, "--run", tmp_path, status=2).stderr
