@@ -10,7 +10,6 @@ from trustrec_spark.files import is_uri
 MIB = 2**20
 SMALL_INPUT = 32 * MIB  # below this, starting things costs more than running them
 PARTITION = 32 * MIB  # of input text
-JAVA_OPTIONS = "-XX:+UseParallelGC -Xms1g -XX:MetaspaceSize=256m -XX:ReservedCodeCacheSize=256m"
 PACKED = (".parquet", ".gz", ".bz2", ".zst", ".snappy", ".lz4")  # about a quarter of their text
 
 
@@ -37,9 +36,11 @@ def heap() -> str:
 
 
 def java_options(input_bytes: int | None) -> str:
-    """A short run is over before the optimising compiler has repaid its time."""
-    small = input_bytes is not None and input_bytes < SMALL_INPUT
-    return JAVA_OPTIONS + (" -XX:TieredStopAtLevel=1" if small else "")
+    """A short run is over before the optimising compiler or parallel collection repays its cost."""
+    options = "-Xms1g -XX:MetaspaceSize=256m -XX:ReservedCodeCacheSize=256m"
+    if input_bytes is not None and input_bytes < SMALL_INPUT:
+        return f"{options} -XX:+UseSerialGC -XX:TieredStopAtLevel=1"
+    return f"{options} -XX:+UseParallelGC"
 
 
 def configuration(input_bytes: int | None) -> dict[str, str]:
@@ -50,6 +51,9 @@ def configuration(input_bytes: int | None) -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
+        "spark.buffer.pageSize": "2m",  # by default each sort and aggregate zeroes up to 64 MiB
+        "spark.sql.codegen.cache.maxEntries": "1000",
+        "spark.sql.artifact.isolation.enabled": "false",
         "spark.shuffle.compress": "false",
         "spark.broadcast.compress": "false",
         "spark.sql.shuffle.partitions": str(cores * -(-partitions // cores)),

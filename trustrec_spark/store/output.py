@@ -15,6 +15,10 @@ from trustrec_spark.store.run import LATEST, MANIFEST, OWNER, REPORT, Run
 ABANDONED_AFTER = 7 * 24 * 3600
 
 
+def fresh_name() -> str:
+    return time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime()) + secrets.token_hex(2)
+
+
 class Output:
     """Nothing here replaces or deletes a file that trustrec did not write, or one of `inputs`."""
 
@@ -42,7 +46,7 @@ class Output:
     def find(self, run_id: str | None) -> tuple[Run | None, str]:
         """The id's newest published run, and the name for its next: `id`, `id~2`, `id~3`..."""
         if run_id is None:
-            return None, time.strftime("%Y%m%dT%H%M%SZ-", time.gmtime()) + secrets.token_hex(2)
+            return None, fresh_name()
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", run_id, re.ASCII):
             raise InputError(
                 f"--run-id {run_id}: use up to 100 letters, digits, dots, dashes and underscores, "
