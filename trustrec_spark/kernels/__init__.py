@@ -2,12 +2,13 @@
 
 import tempfile
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Number = Any  # inside a kernel, where scalars are float32 and int32 as often as Python's own
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -17,9 +18,9 @@ def compiled(function: Function) -> Function:
     Numba keeps it beside the source or in the user's cache folder. A YARN or Kubernetes container
     may be able to write to neither, and then gets a folder of its own.
     """
-    options = {"cache": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    jit = numba.njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
     try:
-        return numba.njit(**options)(function)
+        return cast(Function, jit(function))
     except RuntimeError:
-        numba.config.CACHE_DIR = tempfile.mkdtemp(prefix="trustrec-kernels-")
-        return numba.njit(**options)(function)
+        numba.config.CACHE_DIR = tempfile.mkdtemp(prefix="trustrec-")  # type: ignore[attr-defined]
+        return cast(Function, jit(function))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, compiled
+from trustrec_spark.kernels import Array, Number, compiled
 from trustrec_spark.kernels.sparse import Rows
 
 STEPS = 3
@@ -38,7 +38,7 @@ def _conjugate_gradients(
     others: Array,
     spectrum: Array,
     solved: Array,
-    confidence: float,
+    confidence: Number,
     ridge: Array,
     pull: Array,
     steps: int,
@@ -78,7 +78,7 @@ def _conjugate_gradients(
 
 @compiled
 def _accumulate(
-    strengths: Rows, row: int, y: Array, x: Array, offset: float, slope: float, out: Array
+    strengths: Rows, row: int, y: Array, x: Array, offset: Number, slope: Number, out: Array
 ) -> None:
     """`out += Σ s·(offset + slope · y·x)·y` over a row's entries, four at a time for speed."""
     columns, values, last = strengths.columns, strengths.values, strengths.starts[row + 1]

@@ -56,7 +56,10 @@ def profiles(ratings: Rows, item_means: Array, rare: Array, span: float) -> Arra
 def measure_pairs(
     pairs: Rows, own: Rows, a: Array, others: Rows, b: Array, rare: Array, terms: Terms
 ) -> Array:
-    """All MEASURES for each entry of `pairs`: a row of `own` and `a`, and one of `others` and `b`."""
+    """All MEASURES for each entry of `pairs`, from a row of `own` to a row of `others`.
+
+    `a` and `b` are the profiles of those rows.
+    """
     result = np.zeros((len(pairs.columns), len(MEASURES)), np.float32)
     mine, sums = np.full(len(rare), np.nan, np.float32), np.zeros((1, _SUMS), np.float32)
     for u in range(len(a)):

@@ -4,11 +4,12 @@ Items are taken by falling ‖q‖. The head of that order is a matrix product f
 time. Past it, `p·q ≤ ‖p‖·‖q‖` says where nothing more can enter a user's list.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, compiled
+from trustrec_spark.kernels import Array, Number, compiled
 from trustrec_spark.kernels.sparse import Rows, find
 from trustrec_spark.kernels.topk import offer
 
@@ -30,9 +31,9 @@ class Votes(NamedTuple):
 
 
 def offer_items(
-    kept: Array, scores: Array, users: Array, ids: Array, items: Array, votes: Votes, barred: Rows
+    heaps: Sequence[Array], users: Array, ids: Array, items: Array, votes: Votes, barred: Rows
 ) -> None:
-    """Offer the items `ids`, with vectors `items`, to each user's heap (`kept`, `scores`), but for the barred ones."""
+    """Offer the unbarred items `ids`, whose vectors are `items`, to each user's heap."""
     norms = np.linalg.norm(items, axis=1).astype(np.float32)
     order = np.argsort(-norms, kind="stable")
     ids, norms = ids[order].astype(np.int32), norms[order]
@@ -44,7 +45,7 @@ def offer_items(
         barred.renumbered(place),
     )
     tally, voted = np.zeros((2, len(ids)), np.float32), np.zeros(2 * len(ids) + 1, np.int32)
-    head = 4 * SHORTEST_HEAD
+    (kept, scores), head = heaps, 4 * SHORTEST_HEAD
     for first in range(0, len(users), CHUNK):
         products = users[first : first + CHUNK] @ items[:head].T
         ends = _scan(
@@ -160,20 +161,20 @@ def _count_votes(votes: Votes, u: int, sums: Array, mass: Array, voted: Array) -
 
 
 @compiled
-def _enter(heap: Array, scores: Array, item: int, score: float) -> float:
+def _enter(heap: Array, scores: Array, item: Number, score: Number) -> Number:
     bits = np.int32(np.float32(score).view(np.int32) & KEPT_BITS)
     offer(heap, scores, item, bits.view(np.float32))
     return _floor(scores[0])
 
 
 @compiled
-def _floor(worst: float) -> float:
+def _floor(worst: Number) -> Number:
     """A score that is surely below what could enter a heap with this root."""
     return np.float32(worst - abs(worst) * SLACK - 1e-30)
 
 
 @compiled
-def _dot(vector: Array, matrix: Array, row: int) -> float:
+def _dot(vector: Array, matrix: Array, row: int) -> Number:
     total = np.float32(0)
     for k in range(len(vector)):
         total += vector[k] * matrix[row, k]

@@ -129,8 +129,8 @@ def weighted_sums(weights: Rows, vectors: Array) -> Array:
 
 
 def _group(rows: Array, columns: Array, values: Array, height: int) -> Rows:
-    rows, columns = (np.require(ids, np.int32, "CW") for ids in (rows, columns))
-    return Rows(*_counting_sort(rows, columns, np.require(values, np.float32, "CW"), height))
+    rows, columns = (np.require(ids, np.int32, ["C", "W"]) for ids in (rows, columns))
+    return Rows(*_counting_sort(rows, columns, np.require(values, np.float32, ["C", "W"]), height))
 
 
 @compiled

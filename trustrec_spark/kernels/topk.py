@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, compiled
+from trustrec_spark.kernels import Array, Number, compiled
 from trustrec_spark.kernels.sparse import Rows, offsets
 
 NOBODY = np.iinfo(np.int32).max
@@ -35,7 +35,7 @@ def best_entries(rows: Rows, k: int) -> Rows:
 
 
 @compiled
-def offer(ids: Array, scores: Array, candidate: int, score: float) -> None:
+def offer(ids: Array, scores: Array, candidate: Number, score: Number) -> None:
     """Put a candidate in the heap if it beats the root."""
     if score > scores[0] or (score == scores[0] and candidate < ids[0]):
         _sink(ids, scores, len(ids), candidate, score)

@@ -69,6 +69,7 @@ def solve_ratings(
             x[a] = 0
             for b in range(size):
                 x[a] += inverse[a, b] * target[b]
+            x[a] *= abs(x[a]) > 1e-12  # a factor that dies out must not become a denormal number
             solved[row, a] = x[a]
         if last > first:
             error += squares - 2 * weighted[size] + gram[size, size]

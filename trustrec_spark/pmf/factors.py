@@ -30,7 +30,7 @@ def factorise(
     previous: Model | None = None,
     blocks: int | None = None,
 ) -> Model:
-    """The list model with the settings in `facts.chosen`, if lists need it; then the rating model."""
+    """The list model with the settings `facts.chosen`, if it is needed; then the rating model."""
     grid = SparkGrid(data.events.sparkSession, data.facts, blocks)
     mean, deviation = data.events.agg(F.avg("rating"), F.stddev_pop("rating")).collect()[0]
     mean = sum(data.facts.scale) / 2 if mean is None else mean
@@ -59,8 +59,9 @@ def factorise(
 
 def list_objective(facts: DataFacts, rank: int, chosen: dict[str, float]) -> ListObjective:
     scale = facts.scale if facts.explicit else None
-    weights = (chosen[name] for name in ("confidence", "regularisation", "trust_pull"))
-    return ListObjective(scale, rank, *weights)
+    return ListObjective(
+        scale, rank, chosen["confidence"], chosen["regularisation"], chosen["trust_pull"]
+    )
 
 
 @dataclass(frozen=True)

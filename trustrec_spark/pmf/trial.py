@@ -37,7 +37,7 @@ class Blend:
     judged: Array
 
     def judge(self, choice: Choice, depth: int = DEPTH, trend: bool = True) -> Array:
-        total = sum(np.float32(choice[name]) * score for name, score in self.scores.items())
+        total = np.sum([np.float32(choice[n]) * score for n, score in self.scores.items()], axis=0)
         lists = topk.best(self.candidates.holding(total * (self.boosts if trend else 1)), depth)
         return self.validation.ndcg(lists, depth)[self.judged]
 
@@ -94,7 +94,7 @@ class Trial:
         judged = self.validation.trust.sizes[self.users] > 0 if prefix else everybody[:, 0] > 0
         return Blend(self.validation, candidates, scores, boosts[candidates.columns], judged)
 
-    def _factors(self, choice: Choice) -> tuple[Array, Array, Array]:
+    def _factors(self, choice: Choice) -> tuple[Array, ...]:
         return self.fit(choice["confidence"], choice["regularisation"], choice["trust_pull"])
 
     def _fit(self, confidence: float, regularisation: float, pull: float) -> tuple[Array, ...]:
@@ -128,5 +128,5 @@ class Trial:
     def _best(self, users: Array, items: Array, cast: Votes | None = None) -> Rows:
         heaps, ids = topk.heaps(len(users), CANDIDATES), np.arange(len(items))
         seen = self.validation.ratings.take(self.users)
-        offer_items(*heaps, users, ids, items, cast or Votes(empty(len(users)), empty(0)), seen)
+        offer_items(heaps, users, ids, items, cast or Votes(empty(len(users)), empty(0)), seen)
         return topk.ranked(*heaps)

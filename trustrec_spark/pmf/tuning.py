@@ -81,7 +81,7 @@ def _sample(events: DataFrame, trust: DataFrame, facts: DataFacts) -> tuple[Data
 def _rater_limit(events: DataFrame) -> int:
     """The bound on the search for similar users in the whole data, for the sample to share."""
     counts = events.groupBy("item").agg(F.count("*").alias("raters")).groupBy("raters").count()
-    sizes, items = zip(*counts.collect() or [(0, 0)], strict=True)
+    sizes, items = np.array(counts.collect(), int).reshape(-1, 2).T
     return rater_limit(np.repeat(sizes, items))
 
 

@@ -61,7 +61,7 @@ def hold_out(
 
     counts = np.bincount(item[~held], minlength=len(item_ids))
     order = np.argsort(-counts, kind="stable")
-    item, items = places(order)[item], int(min(CATALOGUE, np.count_nonzero(counts)))
+    item, items = places(order)[item], min(CATALOGUE, int(np.count_nonzero(counts)))
     train, test = ~held & (item < items), held & np.isin(user, users)
     # Someone who is only trusted and has no events in the sample cannot vote.
     ends = np.column_stack([trust["truster"], trust["trustee"]])

@@ -61,7 +61,7 @@ def best_items(
         vectors, votes, barred = demand(box)
         heaps = box.get("heaps") or topk.heaps(len(vectors), k)
         ids, catalogue = map(np.concatenate, zip(*box.all("catalogue"), strict=True))
-        offer_items(*heaps, vectors, ids, catalogue, votes, barred)
+        offer_items(heaps, vectors, ids, catalogue, votes, barred)
         yield (
             (box.block, "heaps", heaps)
             if part + 1 < parts

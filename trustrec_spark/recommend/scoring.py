@@ -21,7 +21,7 @@ from trustrec_spark.signals.votes import VOTES, Ballot
 
 @dataclass(frozen=True)
 class Scoring:
-    """By `lists.ranking`: the blend `trend · Σ weight · signal`, predicted rating, or popularity."""
+    """By `lists.ranking`: the blend `trend · Σ weight · signal`, the rating, or popularity."""
 
     facts: DataFacts
     settings: Settings

@@ -51,7 +51,7 @@ def cluster(grid: Grid, profiles: Mail, users: int, groups: int) -> Mail:
             seeds = np.concatenate(box.all("seeds"))
             seeds = seeds[np.argsort(seeds[:, 0], kind="stable")[:SEEDS]]
             return fuzzy.spread_out(seeds[seeds[:, 0] <= max(1, seeds[0, 0]), 1:], groups)
-        sums = sum(box.all("centre sums"))
+        sums = np.sum(box.all("centre sums"), axis=0)
         return sums[:, :-1] / np.maximum(sums[:, -1:], 1e-300)
 
     def move(box: Inbox) -> list[Letter]:

@@ -1,0 +1,90 @@
+"""What the benchmarks share: public data sets, clocks, fresh processes and Markdown tables."""
+
+import json
+import multiprocessing
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import psutil
+from pyspark.sql import SparkSession
+
+from trustrec_spark import ingest
+from trustrec_spark.config.loader import load
+from trustrec_spark.schemas import Dataset
+
+TRUSTREC = str(Path(sys.executable).with_name("trustrec"))
+PUBLIC = {
+    "filmtrust": {"ratings": "ratings.txt", "trust": "trust.txt"},
+    "ciaodvd": {"ratings": "movie-ratings.txt", "trust": "trusts.txt"},
+    "ciao": {"ratings": "ratings.csv.gz", "trust": "trust.csv.gz"},
+    "epinions": {"ratings": "ratings.csv.gz", "trust": "trust.csv.gz"},
+    "ml-latest-small": {"ratings": "ratings.csv", "items": "movies.csv"},
+    "lastfm": {"purchases": "ratings.txt", "trust": "trusts.txt"},
+    "online-retail": {"purchases": "."},
+}
+COLUMNS = {"ciaodvd": ["user_id=1", "item_id=2", "rating=5"]}
+
+
+def public_inputs(folder: Path, name: str) -> ingest.Inputs:
+    return ingest.Inputs(**{kind: str(folder / name / f) for kind, f in PUBLIC[name].items()})
+
+
+def public(
+    spark: SparkSession, folder: Path, name: str, *assignments: str, before: int | None = None
+) -> Dataset:
+    columns = [f"ratings.columns.{column}" for column in COLUMNS.get(name, [])]
+    settings = load(None, [*columns, *assignments])
+    return ingest.read(spark, public_inputs(folder, name), settings, before)
+
+
+def timed(work: Callable[..., Any], *arguments: Any, **named: Any) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = work(*arguments, **named)
+    return time.perf_counter() - started, result
+
+
+def alone(work: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of a function, run in a process, and so a JVM, of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def flags(inputs: ingest.Inputs) -> list[str]:
+    return [word for name, path in vars(inputs).items() if path for word in (f"--{name}", path)]
+
+
+def command(*words: Any) -> dict[str, float]:
+    """A command's seconds in all, and the peak memory of its own process in MB."""
+    with tempfile.TemporaryFile("w+") as output:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(list(map(str, words)), stdout=output, stderr=subprocess.STDOUT)
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.05)
+        if process.returncode:
+            output.seek(0)
+            raise RuntimeError(output.read()[-5000:])
+    return {"total": time.perf_counter() - started, "driver MB": peak / 2**20}
+
+
+def whole_run(inputs: ingest.Inputs, output: Path, *words: str) -> dict[str, float]:
+    """`trustrec run`: the seconds of each stage, and what `command` measures."""
+    shutil.rmtree(output, ignore_errors=True)
+    measured = command(TRUSTREC, "run", *flags(inputs), "--output", output, *words)
+    run = output / "runs" / (output / "LATEST").read_text().strip()
+    return json.loads((run / "manifest.json").read_text())["seconds"] | measured
+
+
+def show(header: Sequence[str], rows: Iterable[Sequence[Any]], digits: int = 1) -> None:
+    """Print a Markdown table, each row as soon as it is there."""
+    print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|", flush=True)
+    for row in rows:
+        cells = (f"{cell:,.{digits}f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print("| " + " | ".join(cells) + " |", flush=True)

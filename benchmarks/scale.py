@@ -1,0 +1,110 @@
+"""How the cost grows, and what each interface costs on small and large input.
+
+python benchmarks/scale.py SCRATCH DATA [small] [presets] [large] [growth] [shapes]
+"""
+
+import argparse
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from harness import TRUSTREC, alone, command, flags, public_inputs, show, timed, whole_run
+from synthetic import generate
+
+from trustrec_spark import ingest, pipeline, session
+from trustrec_spark.config import Settings
+from trustrec_spark.config.presets import PRESETS
+
+ROOT = Path(__file__).parents[1]
+COLUMNS = ["ingest", "shilling", "trust", "pmf", "recommend", "publish", "total", "driver MB"]
+SHAPES = {
+    "2M users with 5 ratings each": {"users": 2_000_000, "items": 30_000},
+    "1M items": {"users": 100_000, "items": 1_000_000},
+    "1M ratings, one item that everyone has": {"ratings": 1_000_000, "everyone_has_one": True},
+    "1M ratings of 120,000 items": {"ratings": 1_000_000, "items": 120_000},
+    "the same, and one user with 100,000": {
+        "ratings": 1_000_000,
+        "items": 120_000,
+        "heaviest": 110_000,
+    },
+}
+
+
+def from_python(inputs: ingest.Inputs, output: Path) -> float:
+    spark = session.start(session.local.text_bytes([inputs.ratings]))
+    return timed(pipeline.run, spark, pipeline.Request(inputs), str(output))[0]
+
+
+def commands(inputs: ingest.Inputs, scratch: Path, pairs: Any) -> Iterator[tuple[str, float]]:
+    """What is done with a finished run."""
+    out, scored = scratch / "out", scratch / "scored"
+    shutil.rmtree(scored, ignore_errors=True)
+    for name, words in {
+        "predict": ["--run", out, "--pairs", pairs, "--output", scored],
+        "explain": ["--run", out, "--user", 2],
+        "evaluate": [*flags(inputs), "--models", "trustrec", "--output", scratch / "evaluated"],
+    }.items():
+        yield name, command(TRUSTREC, name, *words)["total"]
+
+
+def small(scratch: Path, data: Path) -> None:
+    inputs, out = public_inputs(data, "filmtrust"), scratch / "out"
+
+    def rows() -> Iterator[tuple[str, float]]:
+        yield "demo", command(TRUSTREC, "demo", "--output", scratch / "demo")["total"]
+        yield "run", whole_run(inputs, out)["total"]
+        yield from commands(inputs, scratch, inputs.ratings)
+        submit = [ROOT / "spark-submit.sh", ROOT / "jobs" / "pipeline.py"]
+        yield "run by spark-submit", command(*submit, *flags(inputs), "--output", out)["total"]
+        yield "run from Python, on a started session", alone(from_python, inputs, out)
+
+    shutil.rmtree(scratch / "demo", ignore_errors=True)
+    show(["FilmTrust", "seconds"], rows())
+
+
+def presets(scratch: Path, data: Path) -> None:
+    """One session for all, as `evaluate` has it."""
+    sets = public_inputs(data, "filmtrust"), generate(scratch / "1000000", 1_000_000)
+    spark = session.start(20_000_000)
+
+    def seconds(inputs: ingest.Inputs, model: str) -> float:
+        shutil.rmtree(scratch / "out", ignore_errors=True)
+        request = pipeline.Request(inputs, Settings(model=model))
+        return timed(pipeline.run, spark, request, str(scratch / "out"))[0]
+
+    seconds(sets[0], "popular")
+    rows = ([model, *(seconds(inputs, model) for inputs in sets)] for model in PRESETS)
+    show(["a whole run on a warm session", "FilmTrust", "1M ratings"], rows)
+
+
+def large(scratch: Path, data: Path) -> None:
+    inputs = generate(scratch / "10000000")
+    runs(scratch, {"10M ratings": inputs})
+    show(["10M ratings", "seconds"], commands(inputs, scratch, scratch / "10000000" / "held_out"))
+
+
+def growth(scratch: Path, data: Path) -> None:
+    sizes = (1_000_000, 10_000_000, 100_000_000)
+    runs(scratch, {f"{size:,} ratings": generate(scratch / str(size), size) for size in sizes})
+
+
+def shapes(scratch: Path, data: Path) -> None:
+    folders = (scratch / f"shape-{number}" for number in range(len(SHAPES)))
+    runs(scratch, {name: generate(next(folders), **shape) for name, shape in SHAPES.items()})
+
+
+def runs(scratch: Path, sets: dict[str, ingest.Inputs]) -> None:
+    measured = ((name, whole_run(inputs, scratch / "out")) for name, inputs in sets.items())
+    show(["seconds", *COLUMNS], ([name, *map(found.get, COLUMNS)] for name, found in measured))
+
+
+if __name__ == "__main__":
+    sections = {section.__name__: section for section in (small, presets, large, growth, shapes)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scratch", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("sections", nargs="*", default=list(sections))
+    given = parser.parse_args()
+    for name in given.sections:
+        alone(sections[name], given.scratch.resolve(), given.data.resolve())

@@ -1,0 +1,194 @@
+"""The blockwise programs on in-process grids of several sizes."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from twins import as_dicts, measures, random_ratings, rows_of
+
+from trustrec_spark.als.lists import ListObjective, unit_rows
+from trustrec_spark.als.loop import alternate, block_sides, block_trust
+from trustrec_spark.als.ratings import RatingObjective
+from trustrec_spark.blocks.mail import Grid, Inbox
+from trustrec_spark.blocks.raters import count_items
+from trustrec_spark.config.models import ListSettings, NetworkSettings, PmfSettings
+from trustrec_spark.kernels.sparse import lookup
+from trustrec_spark.pmf.search import defaults, search
+from trustrec_spark.pmf.validation import hold_out
+from trustrec_spark.schemas import DataFacts
+from trustrec_spark.trust import groups
+from trustrec_spark.trust.similarity import Similarity
+
+
+def blocked(blocks, **matrices):
+    return [
+        (b, (topic, b, rows_of(dense[b::blocks])))
+        for topic, dense in matrices.items()
+        for b in range(blocks)
+    ]
+
+
+def assembled(blocks, mail, read):
+    """The blocks' rows, back in the order of their ids."""
+    parts = [read(Inbox(b, blocks, mail)) for b in range(blocks)]
+    return np.array([parts[n % blocks][n // blocks] for n in range(sum(map(len, parts)))])
+
+
+def facts_of(ratings):
+    (users, items), events = ratings.shape, int((~np.isnan(ratings)).sum())
+    return DataFacts(
+        users=users,
+        items=items,
+        events=events,
+        links=0,
+        explicit=True,
+        scale=(1, 5),
+        time_range=None,
+    )
+
+
+def fit(objective, ratings, trust=None, blocks=1, iterations=10):
+    grid, trust = Grid(blocks), np.full((len(ratings),) * 2, np.nan) if trust is None else trust
+    mail = blocked(blocks, ratings=ratings, trust=trust)
+    sides = [side + block_trust(grid, mail) for side in block_sides(grid, mail, *ratings.shape)]
+    fitted = alternate(grid, objective, iterations, *sides)
+    return [
+        assembled(blocks, fitted, lambda box, side=side: box[f"{objective.name} {side}"].vectors)
+        for side in ("users", "items")
+    ]
+
+
+def planted(seed=0, users=240, items=60, tastes=4):
+    """Each user has mostly their own group's items."""
+    random = np.random.default_rng(seed)
+    same = np.arange(users)[:, None] % tastes == np.arange(items) % tastes
+    return np.where(random.random(same.shape) < np.where(same, 0.5, 0.02), 5.0, np.nan)
+
+
+@pytest.mark.parametrize(
+    "objective", [ListObjective((1, 5), 4, 5, 3, 0.5), RatingObjective(PmfSettings(rank=3), 3, 1.4)]
+)
+def test_factors_do_not_depend_on_the_number_of_blocks(objective):
+    ratings, trust = random_ratings(0, 40, 25, 0.3), random_ratings(1, 40, 40, 0.05)
+    ratings[:3] = np.nan
+    one = fit(objective, ratings, trust)
+    for blocks in (3, 50):
+        for ours, theirs in zip(fit(objective, ratings, trust, blocks), one, strict=True):
+            assert_allclose(ours, theirs, atol=2e-4)
+
+
+def test_each_half_step_of_the_list_model_minimises_its_objective():
+    ratings, trust = planted(), random_ratings(1, 240, 240, 0.01)
+    objective = ListObjective(None, 3, 5, 3, trust_pull=2)
+    (last_p, last_q), (p, q) = (fit(objective, ratings, trust, 2, iterations=n) for n in (2, 3))
+    has, w = ~np.isnan(ratings), np.nan_to_num(trust)
+    total = w.sum(axis=1, keepdims=True)
+    pull = (total > 0) * (w @ last_p / np.maximum(total, 1) - p)
+    assert_allclose((1 + 5 * has) * (has - p @ last_q.T) @ last_q - 3 * p + 6 * pull, 0, atol=1e-3)
+    assert_allclose(((1 + 5 * has) * (has - p @ q.T)).T @ p - 3 * q, 0, atol=1e-3)
+
+
+def test_the_rating_model_finds_planted_factors_down_to_the_noise():
+    random = np.random.default_rng(0)
+    truth = 3 + random.normal(size=(300, 2)) @ random.normal(size=(2, 100)) * 0.5
+    noisy, seen = (
+        truth + random.normal(scale=0.3, size=truth.shape),
+        random.random(truth.shape) < 0.3,
+    )
+    objective = RatingObjective(PmfSettings(), 3, noisy.std())
+    p, q = fit(objective, np.where(seen, noisy, np.nan), blocks=2)
+    p, q = objective.published("users", p), objective.published("items", q)
+    error = p[:, :1] + q[:, 0] + p[:, 1:] @ q[:, 1:].T - truth
+    assert np.sqrt(np.mean(error[~seen] ** 2)) < 0.2
+
+
+def test_trust_strength_is_learned_only_where_links_carry_taste():
+    random, group = np.random.default_rng(0), np.arange(300) % 2
+    truth = 3 + np.where(group, 1, -1)[:, None] + random.normal(scale=0.5, size=(300, 40))
+    ratings = np.where(random.random(truth.shape) < 0.2, truth, np.nan)
+    ratings[:20] = np.nan
+    drawn, objective = random.random((300, 300)) < 0.04, RatingObjective(PmfSettings(rank=2), 3, 1)
+    np.fill_diagonal(drawn, False)
+    alike, _ = fit(objective, ratings, np.where(drawn & (group[:, None] == group), 1, np.nan))
+    blind, _ = fit(objective, ratings, np.where(drawn, 1, np.nan))
+    assert alike[1:20:2, 0].mean() - alike[0:20:2, 0].mean() > 1.5
+    assert blind[:20, 0].std() < 0.1
+
+
+def test_it_pmf_gives_a_newcomer_one_minus_alpha_of_their_neighbour():
+    ratings, trust = np.nan_to_num(planted(), nan=1), np.full((240, 240), np.nan)
+    ratings[0], trust[0, 1], trust[0, 2] = np.nan, 0.6, 0.2
+    settings = PmfSettings(alpha=0.9, biases=False, features=False)
+    p, q = fit(RatingObjective(settings, 3, 1.4), ratings, trust, iterations=60)
+    assert_allclose(p[0], 0.1 * (0.75 * p[1] + 0.25 * p[2]), atol=1e-3)
+    assert np.abs(p[0]).max() > 0.005
+    assert np.abs(np.r_[p[:, 0], q[:, 0]]).max() < 1e-6
+
+
+@pytest.mark.parametrize("blocks", [1, 3])
+def test_fuzzy_c_means_brings_planted_groups_back(blocks):
+    ratings, grid = planted(), Grid(blocks)
+    profiles = groups.embed(grid, blocked(blocks, ratings=ratings), facts_of(ratings))
+    mail = groups.cluster(grid, profiles, 240, groups=4)
+    shares = unit_rows(assembled(blocks, mail, lambda box: box["memberships"]))
+    same = np.arange(240)[:, None] % 4 == np.arange(240) % 4
+    assert (shares @ shares.T)[same].mean() > 0.9
+    assert (shares @ shares.T)[~same].mean() < 0.3
+
+
+def searched(ratings, measure, blocks, **settings):
+    grid, join = Grid(blocks), Similarity(facts_of(ratings), NetworkSettings(**settings))
+    mail = blocked(blocks, ratings=ratings)
+    users = join.describe(grid, mail, count_items(grid, mail, ratings.shape[1]))
+
+    def read(box):
+        (found,) = box["candidates"]
+        pairs = list(zip(found.columns, found.values, strict=True))
+        return [dict(pairs[a:b]) for a, b in zip(found.starts, found.starts[1:], strict=False)]
+
+    return assembled(blocks, join.search(grid, users, [measure], 4), read)
+
+
+@pytest.mark.parametrize("measure", ["pearson", "cotrust", "ris", "jmsd", "ptrust"])
+def test_the_search_is_exact_on_small_data(measure):
+    ratings = random_ratings(3, 25, 30, 0.3)
+    users = as_dicts(ratings)
+    for u, found in enumerate(searched(ratings, measure, blocks=3)):
+        exact = {v: measures(users[u], users[v], set(range(30)))[measure] for v in users if v != u}
+        best = sorted((score for score in exact.values() if score > 1e-7), reverse=True)[:4]
+        assert [exact[v] for v in found] == pytest.approx(best, abs=1e-6)
+        assert list(found.values()) == pytest.approx(best, abs=1e-5)
+
+
+def test_an_item_that_everyone_has_brings_a_bounded_set_of_candidates():
+    ratings = np.full((200, 1), 4.0)
+    one, three = (searched(ratings, "jaccard", blocks, max_raters=3) for blocks in (1, 3))
+    assert len(set().union(*one)) == 3
+    assert list(one) == list(three)
+
+
+def tuned(ratings, ages=None, fixed=None):
+    users, items = np.nonzero(~np.isnan(ratings))
+    ages = np.full(ratings.shape, np.nan) if ages is None else ages
+    events = {"user": users, "item": items, "judged": users >= 0}
+    events |= {"rating": ratings[users, items], "age": ages[users, items]}
+    trust = dict.fromkeys(("truster", "trustee", "weight", "kind"), np.zeros(0, int))
+    validation, fixed = hold_out(events, trust, facts_of(ratings)), fixed or {}
+    start = defaults(facts_of(ratings)) | fixed
+    return validation, search(validation, ListSettings().rank, None, start, fixed.keys())
+
+
+def test_tuning_beats_popularity_and_leaves_set_values_alone():
+    validation, result = tuned(planted(), fixed={"regularisation": 1e4, "similar_users": 0.123})
+    assert result.validation["ndcg"] > 2 * result.validation["ndcg_popular"]
+    assert (result.chosen["regularisation"], result.chosen["similar_users"]) == (1e4, 0.123)
+    assert result.chosen["trend"] == 0
+    assert not lookup(validation.ratings.take(validation.users), validation.wanted).any()
+
+
+def test_tuning_holds_out_the_latest_slice_and_finds_a_trend():
+    random = np.random.default_rng(0)
+    ratings = random_ratings(0, 600, 100, 0.2)
+    ages = np.abs(np.arange(100) * 3 + random.normal(scale=40, size=ratings.shape))
+    validation, result = tuned(ratings, ages)
+    assert validation.ages.values.min() >= 0
+    assert result.chosen["trend"] > 0
