@@ -56,6 +56,7 @@ def configuration(input_bytes: int | None) -> dict[str, str]:
         "spark.sql.artifact.isolation.enabled": "false",
         "spark.shuffle.compress": "false",
         "spark.broadcast.compress": "false",
+        "spark.broadcast.blockSize": "256k",  # every stage allocates one block
         "spark.sql.shuffle.partitions": str(cores * -(-partitions // cores)),
         "spark.python.unix.domain.socket.enabled": "true",
         "spark.python.daemon.module": "trustrec_spark.daemon",
