@@ -12,6 +12,8 @@ class ShillingSettings(Section):
 
     rule: Literal["default", "paper", "none"] = "default"
     """`paper` is FST-CF's two-step rule; `none` flags only the users that `--labels` names."""
+    min_labels: int = Field(30, ge=1)
+    """With this many labelled raters of each kind, the default rule also trains a classifier."""
     max_links: int = Field(50, ge=1)
     """DTC is estimated from this many links of a user who trusts more people than that."""
     paper_quantile: float = Field(0.75, ge=0, le=1)

@@ -2,102 +2,86 @@
 
 A sign sorts users into groups, named by GROUP, and `targets` then looks for an item that a group
 gangs up on. Only the pool sign has levels, and only the burst sign has more than one window.
+Members are tables of a block's `row`, the GROUP and the `level`.
 """
 
-from functools import reduce
+import numpy as np
+import pandas as pd
 
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
-
-from trustrec_spark.shilling.cells import ENDS
-from trustrec_spark.shilling.profiles import Profiles
+from trustrec_spark.kernels import Array, draws
+from trustrec_spark.kernels.sparse import Rows, product_at
+from trustrec_spark.kernels.topk import best_entries
+from trustrec_spark.shilling.cells import ENDS, INSIDE
 
 POOL, BURST, COPY, RING = range(4)
 WORDS = {
-    POOL: "whose other items look unlike those of most users",
+    POOL: "whose other items are an unusual pick",
     BURST: "that all came and went within one week",
     COPY: "whose other ratings are exact copies of another account's",
     RING: "that are trusted only by accounts that rate alike",
 }
 GROUP = ["sign", "cell", "window"]
 LOWEST_LEVEL, HIGHEST_LEVEL = -3, 20
-HALF_WEEK = 84 * 3600
+PERIOD = 84 * 3600  # half a week; window w is the periods w and w + 1
+WINDOWS = 2**16
 MIN_COPIED = 3  # ratings
 MIN_TRUSTERS, MAX_TRUSTERS = 2, 5
 
 
-def members(profiles: Profiles, scored: DataFrame, links: DataFrame) -> DataFrame:
-    """user, GROUP, level, and the user's number of ratings `inside` and `outside` the cell."""
-    by_cell = scored.select("*", F.posexplode("pool").alias("cell", "score")).withColumns(
-        {"outside": F.expr("size - inside[cell]"), "inside": F.expr("inside[cell]")}
-    )
-    ends = by_cell.where(F.col("cell").isin(*ENDS))
-    pool = by_cell.where(F.col("score") >= LOWEST_LEVEL)
-    groups = [
-        _group(pool, POOL, level=f"least(floor(score), {HIGHEST_LEVEL})"),
-        _group(_copies(ends), COPY),
+def members(
+    sign: int, rows: Array, cell: Array | int, window: Array | int = 0, level: Array | int = 0
+) -> pd.DataFrame:
+    columns = {"row": rows, "sign": sign, "cell": cell, "window": window, "level": level}
+    return pd.DataFrame(columns).astype(np.int64)
+
+
+def pooled(scores: Array) -> pd.DataFrame:
+    """Users whose pool score is not far below even odds, with its floor as their level."""
+    cell, rows = np.nonzero(scores >= LOWEST_LEVEL)
+    return members(POOL, rows, cell, level=np.floor(scores[cell, rows].clip(max=HIGHEST_LEVEL)))
+
+
+def short_lived(periods: Rows) -> pd.DataFrame:
+    """Users with each window that holds all that they ever did."""
+    rows = np.flatnonzero(periods.sizes)
+    first = np.minimum.reduceat(periods.values, periods.starts[rows])
+    last = np.maximum.reduceat(periods.values, periods.starts[rows])
+    found = [
+        members(BURST, rows[last <= window + 1], cell, window[last <= window + 1])
+        for window in (first - 1, first)
+        for cell in ENDS
     ]
-    if profiles.facts.time_range:
-        groups.append(_group(_short_lived(ends), BURST, window="window"))
-    if profiles.facts.links:
-        rings = _echoes(profiles.ratings, links)
-        groups.append(_group(ends.join(rings, ["user", "cell"], "left_semi"), RING))
-    return reduce(DataFrame.union, groups)
+    return pd.concat(found)
 
 
-def _group(users: DataFrame, sign: int, window: str = "0", level: str = "0") -> DataFrame:
-    return users.selectExpr(
-        "user",
-        f"{sign} AS sign",
-        "cell",
-        f"int({window}) AS window",
-        f"int({level}) AS level",
-        "inside",
-        "outside",
-    )
+def prints(rated: Rows, bands: Array, users: Array) -> pd.DataFrame:
+    """user, cell and a hash of the ratings outside the cell: a clone has its donor's."""
+    hashes = draws.uniform(rated.columns.astype(np.int64) << 32 | rated.values.view(np.uint32))
+    found = []
+    for cell in ENDS:
+        outside = ~INSIDE[cell][bands]
+        table = pd.DataFrame({"user": users, "cell": cell, "print": rated.sums(hashes * outside)})
+        found.append(table[rated.sums(outside) >= MIN_COPIED])
+    return pd.concat(found)
 
 
-def _copies(users: DataFrame) -> DataFrame:
-    """Users whose ratings outside the cell are exactly those of someone else."""
-    alike = F.count("*").over(Window.partitionBy("cell", F.expr("prints[cell]")))
-    return users.where(F.col("outside") >= MIN_COPIED).withColumn("alike", alike).where("alike > 1")
+def marks(banded: Rows) -> Rows:
+    """The ratings at the ends of the scale, as ones in the columns `2 · item + cell`."""
+    top, bottom = (INSIDE[cell][banded.values] for cell in ENDS)
+    ends = banded._replace(columns=2 * banded.columns + bottom).where(top | bottom)
+    return ends.holding(np.ones(len(ends.columns)))
 
 
-def _short_lived(users: DataFrame) -> DataFrame:
-    """Users with each `window` that holds all their ratings: a week, starting every half week."""
-    first, last = (f"floor({end} / {HALF_WEEK})" for end in ("first", "last"))
-    return users.where(f"{last} - {first} <= 1").withColumn(
-        "window", F.expr(f"explode(sequence({last} - 1, {first}))")
-    )
+def sample_trusters(trusters: Rows) -> Rows:
+    """A few stand for the trusters of a user who has many."""
+    priorities = trusters.holding(draws.uniform(trusters.columns))
+    sample = trusters.at(best_entries(priorities, MAX_TRUSTERS))
+    return sample.holding(np.ones(len(sample.columns)))
 
 
-def _echoes(ratings: DataFrame, links: DataFrame) -> DataFrame:
-    """(user, cell) where the user and everyone who trusts them gave one item the cell's rating.
-
-    A sample stands for the trusters of a user who has many.
-    """
-    drawn = Window.partitionBy("trustee").orderBy(F.xxhash64("truster", "trustee"), "truster")
-    sample = (
-        links.withColumn("turn", F.row_number().over(drawn))
-        .where(F.col("turn") <= MAX_TRUSTERS)
-        .groupBy("trustee")
-        .agg(F.collect_list("truster").alias("trusters"))
-        .where(F.size("trusters") >= MIN_TRUSTERS)
-        .selectExpr("trustee", "explode(array_append(trusters, trustee)) AS user")
-    )
-    # A mark is an item and an end of the scale in one number, whose parity is the cell.
-    marks = (
-        ratings.where("band IN (0, 4)")
-        .groupBy("user")
-        .agg(F.expr("collect_list(2L * item + int(band = 0)) AS marks"))
-    )
-    return (
-        sample.join(marks, "user", "left")
-        .groupBy("trustee")
-        .agg(F.expr("collect_list(coalesce(marks, array())) AS marks"))
-        .selectExpr(
-            "trustee AS user",
-            "explode(aggregate(marks, marks[0], (a, b) -> array_intersect(a, b))) AS mark",
-        )
-        .selectExpr("user", "int(mark % 2) AS cell")
-    )
+def echoed(own_marks: Rows, trusters: Rows, their_marks: Rows) -> pd.DataFrame:
+    """Users who share a mark with everyone who trusts them."""
+    rows = own_marks.row_of_entry
+    asked = trusters.sizes[rows]
+    shared = (product_at(trusters, their_marks, own_marks) == asked) & (asked >= MIN_TRUSTERS)
+    return members(RING, rows[shared], own_marks.columns[shared] % 2).drop_duplicates()

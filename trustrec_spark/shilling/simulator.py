@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from trustrec_spark import schemas
+from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config.base import Section
 from trustrec_spark.errors import InputError
 from trustrec_spark.schemas import Dataset
@@ -158,10 +159,10 @@ def attack(data: Dataset, plan: Attack) -> tuple[Dataset, list[int]]:
 
     numbers = spark.range(fakes)
     seeds = _donors(rated, fakes, plan.seed) if plan.kind == "cloned" else numbers
-    events = seeds.mapInPandas(forge, schemas.EVENTS).localCheckpoint()
+    events = settled(seeds.mapInPandas(forge, schemas.EVENTS), "user")
     links = data.links
     if plan.ring:
-        links = links.unionByName(numbers.mapInPandas(link, schemas.LINKS).localCheckpoint())
+        links = links.unionByName(settled(numbers.mapInPandas(link, schemas.LINKS), "truster"))
     grown = {
         "users": facts.users + fakes,
         "events": facts.events + events.count(),

@@ -1,68 +1,106 @@
 """The shilling stage: measure everyone, apply a rule, and give the moderator the last word."""
 
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark import threads
+from trustrec_spark.blocks.lineage import settled
+from trustrec_spark.blocks.mail import Grid, Inbox, Mail
+from trustrec_spark.blocks.raters import count_items, item_statistics
+from trustrec_spark.blocks.spark import Columns, SparkGrid
+from trustrec_spark.config.models import NetworkSettings
 from trustrec_spark.config.shilling import ShillingSettings
 from trustrec_spark.schemas import Dataset
-from trustrec_spark.shilling import paper, pools, profiles, signs, targets, verdict
+from trustrec_spark.shilling import classifier, paper, signs
+from trustrec_spark.shilling.rule import Rule
+from trustrec_spark.trust.similarity import REACH, Similarity
+
+_FINDINGS = (
+    "user int, linked boolean, ptp double, ts double, dgc double, suspicion double, "
+    "reason string, target_item int"
+)
 
 
-def find_suspects(data: Dataset, settings: ShillingSettings) -> DataFrame:
+def find_suspects(
+    data: Dataset, settings: ShillingSettings, blocks: int | None = None
+) -> DataFrame:
     """One SUSPECTS row for every user. The score is in [0, 1], and 0.5 or more when flagged."""
-    links = data.links.where("weight > 0")
-    tasks = {"ratings": lambda: _judge_ratings(data, links, settings)}
+    default, links = settings.rule == "default", data.links.where("weight > 0")
+    # Pseudo-ratings have no ends to aim at, and the largest belong to wholesalers.
+    users = _findings(data, links, default and data.facts.explicit, blocks)
     if data.facts.links:
-        tasks["dtc"] = lambda: paper.clustering(links, settings.max_links).localCheckpoint()
-        tasks["ptp, ts"] = lambda: paper.likeness(data, links).localCheckpoint()
-    users = data.users.select("user")
-    for part in threads.each(lambda _, task: task(), tasks).values():
-        users = users.join(part, "user", "left")
-    users = _with_missing(users, dtc="double", ptp="double", ts="double")
-    users = users.withColumn("linked", F.expr("dtc IS NOT NULL"))
-    users = users.fillna(0, ["size", "dgc", *paper.LINK_FEATURES])
+        dtc = paper.clustering(links, data.facts, settings.max_links)
+        users = users.join(dtc, "user", "left").fillna(0, "dtc")
+    else:
+        users = users.withColumn("dtc", F.lit(0.0))
     if settings.rule == "paper":
-        users = users.localCheckpoint()
-        users = users.join(paper.two_steps(users, settings), "user", "left")
-    users = _with_missing(users, suspicion="double", reason="string", target_item="int")
-    return _with_last_word(users.join(data.labels, "user", "left")).localCheckpoint()
+        users = paper.two_steps(settled(users, "user"), settings)
+    if default and (learned := classifier.learn(data, settings.min_labels)) is not None:
+        reason = F.coalesce("reason", F.when(F.col("learned") >= 0.5, classifier.REASON))
+        users = users.join(learned, "user", "left").withColumns(
+            {"reason": reason, "suspicion": F.coalesce("learned", "suspicion")}
+        )
+    return settled(_with_last_word(users.join(data.labels, "user", "left")), "user")
 
 
-def _judge_ratings(data: Dataset, links: DataFrame, settings: ShillingSettings) -> DataFrame:
-    """`size` and `dgc` of each rater, and the default rule's `suspicion`, `reason` and target.
+def _findings(data: Dataset, links: DataFrame, with_rule: bool, blocks: int | None) -> DataFrame:
+    """Everything that needs the ratings, from one cut of them into blocks."""
+    facts = data.facts
+    grid = SparkGrid(links.sparkSession, facts, blocks, REACH if facts.links else 0)
+    similarity = Similarity(facts, NetworkSettings())
+    values = {"ratings": F.col("rating")}
+    if with_rule and facts.time_range:
+        since_start = F.floor(F.col("time") / signs.PERIOD) - facts.time_range[0] // signs.PERIOD
+        values["periods"] = (since_start % (signs.WINDOWS - 1) + 1).cast("float")
 
-    Pseudo-ratings have no ends to aim at, and the largest belong to wholesalers: they get no rule.
-    """
-    summary = profiles.summarise(data)
-    if settings.rule != "default" or not data.facts.explicit:
-        return summary.users.select("user", "size", "dgc")
-    population = pools.survey(summary)
-    scored = pools.with_pool_scores(summary.users, population).localCheckpoint()
-    members = signs.members(summary, scored, links).localCheckpoint()
-    levels = targets.candidates(summary, members, population)
-    accused = verdict.accuse(summary, members, levels, population.items)
-    suspicion = "1 / (1 + exp(1 - greatest(pool[0], pool[1]) / 5)) AS suspicion"
-    users = scored.selectExpr("user", "size", "dgc", suspicion)
-    return users if accused is None else users.join(accused, "user", "left")
+    def program(grid: Grid, ratings: Mail, *links: Mail) -> Mail:
+        counted = count_items(grid, ratings, facts.items)
+        found = [ratings, counted]
+        if links:
+            users = similarity.describe(grid, ratings, counted)
+            trustees = similarity.fetch(grid, users, lambda box: box["links"].columns, *links)
+            found += [users, trustees, *links]
+        if with_rule:
+            found.append(Rule(facts).judge(grid, ratings, *links))
+        return grid.merge(*found)
+
+    ratings = grid.matrix(
+        data.events.select("user", "item", *values.values()), facts.users, *values
+    )
+    mail = grid.run(program, ratings, *([grid.links(links)] if facts.links else []))
+    return grid.gather(partial(_columns, similarity), _FINDINGS, mail)
 
 
-def _with_missing(users: DataFrame, **types: str) -> DataFrame:
-    """Null columns for the steps that had nothing to work on."""
-    missing = {name: F.lit(None).cast(types[name]) for name in types if name not in users.columns}
-    return users.withColumns(missing)
+def _columns(similarity: Similarity, box: Inbox) -> Columns:
+    users, ratings = box.ids(similarity.facts.users), box["ratings"]
+    dgc = paper.global_consistency(ratings, item_statistics(box)[1])
+    columns = {"user": users, "dgc": pa.array(dgc, from_pandas=True), "linked": users < 0}
+    columns |= dict.fromkeys(["ptp", "ts", "suspicion"], np.zeros(len(users)))
+    columns |= dict.fromkeys(["reason", "target_item"], pa.nulls(len(users)))
+    if (links := box.get("links")) is not None:
+        measures = similarity.measure(box, links)
+        columns["linked"] = links.sizes > 0
+        columns["ptp"] = paper.shared_items(links, measures["common"], ratings.sizes)
+        columns["ts"] = paper.trust_similarity(links, measures["cosine"], ratings.sizes)
+    if (accused := box.get("accused")) is not None:
+        accused = accused.set_index("user").reindex(users)
+        columns["suspicion"] = box["suspicion"]
+        columns |= {name: pa.array(accused[name], from_pandas=True) for name in accused}
+    return columns
 
 
 def _with_last_word(users: DataFrame) -> DataFrame:
+    """SUSPECTS, in which a label overrules everything else."""
     flagged = "coalesce(fake, reason IS NOT NULL)"
     return users.selectExpr(
         "user",
         f"{flagged} AS flagged",
-        f"coalesce(double(fake), (int({flagged}) + 0.999D * coalesce(suspicion, 0)) / 2) AS score",
-        "dtc",
-        "ptp",
-        "ts",
-        "dgc",
+        f"coalesce(double(fake), (int({flagged}) + 0.999D * suspicion) / 2) AS score",
+        *paper.LINK_FEATURES,
+        "coalesce(dgc, 0) AS dgc",
         "CASE fake WHEN true THEN 'Labelled fake.' WHEN false THEN 'Labelled genuine.' "
         "ELSE reason END AS reason",
         f"if({flagged}, target_item, NULL) AS target_item",

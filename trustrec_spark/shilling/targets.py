@@ -1,96 +1,113 @@
-"""The target test: does a group give one item a cell's rating far more often than it should?"""
+"""The target test: does a group give one item a cell's rating far more often than it should?
 
-import math
+A group's `hits` are its ratings of the item in the cell, and its `misses` are those outside it.
+"""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
-from pyspark.sql import Column, DataFrame, Window
-from pyspark.sql import functions as F
+from scipy.special import xlogy
 
-from trustrec_spark.shilling import cells
-from trustrec_spark.shilling.pools import Population
-from trustrec_spark.shilling.profiles import Profiles, small
-from trustrec_spark.shilling.signs import GROUP, HALF_WEEK, POOL
+from trustrec_spark.kernels import Array
+from trustrec_spark.kernels.sparse import Rows
+from trustrec_spark.shilling.cells import BANDS, ENDS, INSIDE, WIDE
+from trustrec_spark.shilling.signs import GROUP, HIGHEST_LEVEL, POOL, WINDOWS
 
 TARGET = [*GROUP, "item"]
 MIN_RATIO, MARGIN, WIDE_MARGIN = 5, 8, 30
-MIN_HITS = 10  # for the signs without levels
+MIN_POOL_HITS, MIN_HITS = 3, 10
 # A faint target proves nothing alone, but many of them are an attack that is spread thinly.
 FAINT_RATIO, FAINT_SURPRISE, FAINT_LEVEL = 3, 4, 3
+# A tally's key is one integer of these digits: TARGET, levels below the highest, and hit or miss.
+_DIGITS = (4, len(INSIDE), WINDOWS, 2**31, 32, 2)
+_STEPS = [int(np.prod(_DIGITS[n + 1 :])) for n in range(len(_DIGITS))]
 
 
-def candidates(profiles: Profiles, members: DataFrame, population: Population) -> pd.DataFrame:
-    """Each TARGET that is `clear` or `faint` at some level, with a row for every level.
+def tally(banded: Rows, members: pd.DataFrame) -> tuple[Array, Array, pd.DataFrame]:
+    """The keys of the members' ratings, their counts, and each group's totals over all items."""
+    rated = banded.take(members.row.to_numpy())
+    hit = INSIDE[np.repeat(members.cell.to_numpy(), rated.sizes), rated.values.astype(np.int8)]
+    group = members[GROUP].to_numpy() @ _STEPS[:3] + (HIGHEST_LEVEL - members.level) * _STEPS[4]
+    keys = np.repeat(group.to_numpy(), rated.sizes) + rated.columns * np.int64(_STEPS[3]) + hit
+    totals = members.assign(inside=rated.sums(hit), outside=rated.sums(~hit))
+    totals = totals.groupby([*GROUP, "level"], as_index=False)[["inside", "outside"]].sum()
+    return *np.unique(keys, return_counts=True), totals
 
-    A row is about the group's users of that level or more. Their `hits` are their ratings of the
-    item in the cell, and their `misses` those outside it.
+
+def item_of(keys: Array) -> Array:
+    return keys // _STEPS[3] % _DIGITS[3]
+
+
+def surprise(hits: Any, expected: Any) -> Any:
+    """The log of the Poisson likelihood ratio between the hits as seen and as expected."""
+    return xlogy(hits, hits / expected) - hits + expected
+
+
+def candidates(keys: Array, counts: Array, totals: pd.DataFrame, item_bands: Array) -> pd.DataFrame:
+    """Each TARGET that is `clear` or `faint` at some level, with a row for each of its levels.
+
+    A row is about the group's users of that level or more. `keys` hold all of their items' tallies.
     """
-    by_level = (
-        profiles.ratings.join(small(members, 4 * profiles.facts.users), "user", "inner")
-        .groupBy(*TARGET, "level")
-        .agg(F.count_if(cells.in_cell()).alias("hits"), F.count("*").alias("rated"))
-        .where(f"sign = {POOL} OR hits >= {MIN_HITS}")
+    rows = _from_top(_decoded(keys, counts), TARGET)
+    rows = rows.merge(_from_top(totals, GROUP), on=[*GROUP, "level"])
+    item_inside = (item_bands[rows.item] * INSIDE[rows.cell]).sum(axis=1)
+    rows["other_hits"] = item_inside - rows.hits
+    rows["other_misses"] = item_bands[rows.item].sum(axis=1) - item_inside - rows.misses
+    items = max(1, np.count_nonzero(item_bands.any(axis=1)))
+    rows["expected"] = _expected(rows, item_bands.sum(axis=0), items)
+    rows["surprise"] = surprise(rows.hits, rows.expected)
+    rows["bar"] = np.log(items) + np.where(rows.cell.isin(WIDE), WIDE_MARGIN, MARGIN)
+    rows["items"] = items
+    rows["pull"] = _pull(rows, item_bands[rows.item])
+    rows["unanimous"] = rows.hits >= 10 * rows.misses
+    rows["contradicted"] = rows.other_misses >= 2 * rows.other_hits + 2
+    rows["clear"] = (rows.hits >= MIN_RATIO * rows.expected) & (rows.surprise >= rows.bar)
+    rows["faint"] = (
+        (rows.hits >= np.maximum(FAINT_RATIO * rows.expected, MIN_POOL_HITS))
+        & (rows.surprise >= FAINT_SURPRISE)
+        & (rows.level >= FAINT_LEVEL)
+        & (rows.unanimous | rows.contradicted)
+        & rows.cell.isin(ENDS)
     )
-    totals = members.groupBy(*GROUP, "level").agg(
-        _from_top(F.sum("inside"), GROUP).alias("group_inside"),
-        _from_top(F.sum("outside"), GROUP).alias("group_outside"),
-    )
-    counts = (
-        by_level.select(
-            *TARGET,
-            "level",
-            _from_top(F.col("hits"), TARGET).alias("hits"),
-            _from_top(F.expr("rated - hits"), TARGET).alias("misses"),
-        )
-        .where(F.col("hits") >= 3)
-        .join(F.broadcast(totals), [*GROUP, "level"], "inner")
-        .join(small(profiles.items, profiles.facts.items), "item", "inner")
-        .withColumn("other_hits", F.expr("inside[cell] - hits"))
-        .withColumn("other_misses", F.expr("raters - inside[cell] - misses"))
-        .withColumn("expected", _expected(population))
-    )
-    margin = F.when(F.col("cell").isin(*cells.WIDE), WIDE_MARGIN).otherwise(MARGIN)
-    tested = counts.selectExpr(
-        *TARGET,
-        "level",
-        "hits",
-        "expected",
-        "hits * ln(hits / expected) - hits + expected AS surprise",
-        "hits >= 10 * misses AS unanimous",
-        "other_misses >= 2 * other_hits + 2 AS contradicted",
-        f"coalesce(since < {HALF_WEEK}L * window, false) AS established",
-    ).withColumn("bar", math.log(max(population.items, 1)) + margin)
-    clear = f"hits >= {MIN_RATIO} * expected AND surprise >= bar"
-    faint = (
-        f"hits >= {FAINT_RATIO} * expected AND surprise >= {FAINT_SURPRISE} AND cell IN {cells.ENDS}"
-        f" AND level >= {FAINT_LEVEL} AND (unanimous OR contradicted)"
-    )
-    return (
-        tested.withColumns({"clear": F.expr(clear), "faint": F.expr(faint)})
-        .withColumn("kept", F.expr("max(clear OR faint)").over(Window.partitionBy(TARGET)))
-        .where("kept")
-        .toPandas()
-    )
+    return rows.merge(rows.loc[rows.clear | rows.faint, TARGET].drop_duplicates(), on=TARGET)
 
 
-def _from_top(count: Column, keys: list[str]) -> Column:
-    return F.sum(count).over(Window.partitionBy(keys).orderBy(F.desc("level")))
+def _decoded(keys: Array, counts: Array) -> pd.DataFrame:
+    """TARGET, level, hits and misses, for the few targets with enough hits to matter."""
+    order = np.argsort(keys, kind="stable")
+    keys, counts = keys[order], counts[order]
+    target = np.cumsum(np.diff(keys // _STEPS[3], prepend=0) > 0)
+    hits = np.bincount(target, counts * (keys % 2))[target]
+    kept = hits >= np.where(keys // _STEPS[0] == POOL, MIN_POOL_HITS, MIN_HITS)
+    *target, depth, hit = (keys[kept] // s % d for s, d in zip(_STEPS, _DIGITS, strict=True))
+    table = pd.DataFrame(dict(zip(TARGET, target, strict=True)))
+    counts = counts[kept]
+    return table.assign(level=HIGHEST_LEVEL - depth, hits=counts * hit, misses=counts * (1 - hit))
 
 
-def _expected(population: Population) -> Column:
+def _from_top(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """The other columns, summed over each level and all higher ones."""
+    return table.groupby([*keys, "level"]).sum()[::-1].groupby(keys).cumsum().reset_index()
+
+
+def _pull(rows: pd.DataFrame, item_bands: Array) -> Array:
+    """The hits times their distance from the item's other ratings, shrunk to the middle."""
+    bands = np.arange(BANDS)
+    aim = (INSIDE @ bands / INSIDE.sum(axis=1))[rows.cell]
+    others = item_bands.sum(axis=1) - rows.hits + 2
+    return rows.hits * abs(aim - (item_bands @ bands - rows.hits * aim + 2 * bands.mean()) / others)
+
+
+def _expected(rows: pd.DataFrame, band_totals: Array, items: int) -> Array:
     """The most hits that any innocent explanation predicts."""
-    inside, outside = F.col("group_inside"), F.col("group_outside")
-    other_hits, other_misses = F.col("other_hits"), F.col("other_misses")
-    other_inside = F.lit(population.inside)[F.col("cell")] - inside
-    other_outside = population.ratings - inside - outside - other_inside
-    usual = (other_inside + 1) / (other_inside + other_outside + 2)
-    items = F.lit(max(population.items, 1))
-
-    by_chance = inside / items
-    as_for_everyone = inside * (other_hits + 1) / F.greatest(other_inside, items)
-    odds = F.greatest(
-        (inside + 1) / (outside + 1),  # the group rates everything that way
+    other_inside = (INSIDE @ band_totals)[rows.cell] - rows.inside
+    usual = (other_inside + 1) / (band_totals.sum() - rows.inside - rows.outside + 2)
+    by_chance = rows.inside / items
+    as_for_everyone = rows.inside * (rows.other_hits + 1) / np.maximum(other_inside, items)
+    odds = [
+        (rows.inside + 1) / (rows.outside + 1),  # the group rates everything that way
         usual / (1 - usual),  # everyone rates everything that way
-        (other_hits + 2 * usual)
-        / (other_misses + 2 * (1 - usual)),  # the item's other raters agree
-    )
-    return F.greatest(by_chance, as_for_everyone, (F.col("misses") + 1) * odds)
+        (rows.other_hits + 2 * usual) / (rows.other_misses + 2 * (1 - usual)),  # or this item
+    ]
+    return np.max([by_chance, as_for_everyone, (rows.misses + 1) * np.max(odds, axis=0)], axis=0)

@@ -1,15 +1,14 @@
-"""From candidate targets to flagged users. Only the suspects who hit a candidate are collected."""
+"""From candidate targets to flagged users."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from scipy.special import xlogy
 
-from trustrec_spark.shilling import cells, signs, targets
-from trustrec_spark.shilling.profiles import Profiles
+from trustrec_spark.kernels import Array
+from trustrec_spark.kernels.sparse import Rows
+from trustrec_spark.shilling import signs, targets
+from trustrec_spark.shilling.cells import CELLS, INSIDE, WIDE
 from trustrec_spark.shilling.targets import TARGET
 
 MIN_FAINT_TARGETS = 5
@@ -17,107 +16,90 @@ SAMPLE = 40  # users of a group whose other items are compared
 CLUB_SHARE = 1 / 32  # of the items: half the smallest pool
 
 
-def accuse(
-    profiles: Profiles, members: DataFrame, levels: pd.DataFrame, items: int
-) -> DataFrame | None:
-    """user, reason and target_item of each flagged user, or None when no target stands out.
+def cases(levels: pd.DataFrame) -> pd.DataFrame:
+    """Each target at its most surprising level, the most harmful first.
 
-    A group is guilty if two of three things hold: its profiles are machine-made, it is unanimous
-    about the item, and the item's other raters contradict it.
-    """
-    cases = _cases(levels, items)
-    if cases.empty:
-        return None
-    hitters = _hitters(profiles, members, cases)
-    cores = {n: hitters[n].query(f"level >= {level}").user for n, level in cases.level.items()}
-    proof = cases.unanimous.astype(int) + cases.contradicted + (cases.sign == signs.COPY)
-    # A cut at a high level selects high scores from any crowd, so the uncut group counts as well.
-    drawn = [
-        n
-        for n in cases.index[(cases.sign == signs.POOL) & (proof == 1)]
-        if hitters[n].level[cores[n].index].mean() >= 2 or hitters[n].level.mean() >= 0
-    ]
-    proof[_not_clubs(profiles, cases, {n: cores[n][:SAMPLE] for n in drawn}, items)] += 1
-    # Everyone who rates an item in the week of its release is in one burst.
-    guilty = cases[(proof >= 2) & ((cases.sign != signs.BURST) | cases.established)]
-
-    flagged: dict[int, tuple[str, int]] = {}
-    for case in guilty.itertuples():
-        if _still_stands(case, sum(user not in flagged for user in cores[case.Index])):
-            users = hitters[case.Index].query(f"level >= {case.reach}").user
-            flagged = dict.fromkeys(users, (_reason(case, len(users)), case.item)) | flagged
-    if not flagged:
-        return None
-    rows = pd.DataFrame([(user, *why) for user, why in flagged.items()])
-    return members.sparkSession.createDataFrame(rows, "user int, reason string, target_item int")
-
-
-def _cases(levels: pd.DataFrame, items: int) -> pd.DataFrame:
-    """Each target at its most surprising level, the strongest first.
-
-    `reach` is the level down to which more hits are gained than four times those expected.
+    `reach` is the level down to which the hits exceed four times the expected ones by the most.
     """
     levels = levels.sort_values(["surprise", "level", *TARGET], ascending=False)
     clear = levels[levels.clear].drop_duplicates(TARGET)
     below = levels.merge(clear[[*TARGET, "level"]], on=TARGET, suffixes=("", "_best"))
-    below = below[below.level <= below.level_best].assign(gain=below.hits - 4 * below.expected)
-    reach = below.sort_values(["gain", "level"], ascending=False).drop_duplicates(TARGET)
-    clear = clear.merge(reach[[*TARGET, "level"]].rename(columns={"level": "reach"}), on=TARGET)
+    below = below.assign(gain=below.hits - 4 * below.expected, reach=below.level)
+    below = below[below.level <= below.level_best].sort_values(["gain", "level"], ascending=False)
+    clear = clear.merge(below.drop_duplicates(TARGET)[[*TARGET, "reach"]], on=TARGET)
     found = [clear.assign(ratio=targets.MIN_RATIO)]
 
     for _, faint in levels[levels.faint].drop_duplicates(TARGET).groupby("cell"):
-        # Benjamini and Hochberg's step-up test: j targets share a bar that is lower by log j.
+        # A step-up test, as Benjamini and Hochberg's: j targets share a bar lower by log j.
         rank = faint.contradicted.cumsum().clip(lower=1)
-        if ((rank >= MIN_FAINT_TARGETS) & (faint.surprise >= np.log(items / rank) + 1)).any():
+        bar = np.log(faint["items"] / rank) + 1
+        if ((rank >= MIN_FAINT_TARGETS) & (faint.surprise >= bar)).any():
             lowered = {"ratio": targets.FAINT_RATIO, "bar": targets.FAINT_SURPRISE}
             found.append(faint.assign(reach=faint.level, **lowered))
-    cases = pd.concat(found)
-    cases["narrow"] = ~cases.cell.isin(cells.WIDE)
-    order = ["narrow", "contradicted", "surprise", "ratio", *TARGET]
-    return cases.sort_values(order, ascending=False, ignore_index=True)
+    table = pd.concat(found)
+    table["narrow"] = ~table.cell.isin(WIDE)
+    order = ["narrow", "pull", "surprise", "ratio", *TARGET]
+    return table.sort_values(order, ascending=False, ignore_index=True)
 
 
-def _hitters(
-    profiles: Profiles, members: DataFrame, cases: pd.DataFrame
-) -> dict[Any, pd.DataFrame]:
-    """For each case, the `user` and `level` of the group's members who hit its item."""
-    keys = members.sparkSession.createDataFrame(cases[TARGET].reset_index(names="case"))
-    hits = (
-        profiles.ratings.join(F.broadcast(keys), "item", "inner")
-        .where(cells.in_cell())
-        .join(members, ["user", *signs.GROUP], "inner")
-        .select("case", "user", "level")
-    )
-    return dict(list(hits.toPandas().sort_values("user").groupby("case")))
+def evidence(
+    cases: pd.DataFrame, banded: Rows, members: pd.DataFrame, users: Array
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """From one block: who hit each case's item, and the other items of a sample of them."""
+    named = _entries(banded.where(np.isin(banded.columns, cases.item)))
+    wanted = cases[TARGET].assign(case=cases.index, cut=cases.level)
+    hitters = named.merge(wanted, on="item").merge(members, on=["row", *signs.GROUP])
+    hitters = hitters[INSIDE[hitters.cell, hitters.band]].sort_values("row")
+    hitters = hitters.assign(user=users[hitters.row], core=hitters.level >= hitters.cut)
+
+    sample = hitters[hitters.core & (hitters.sign == signs.POOL)].groupby("case").head(SAMPLE)
+    rated = _entries(banded.take(sample.row.to_numpy()))
+    covers = sample[["case", "user", "cell"]].iloc[rated.row].assign(item=rated.item.to_numpy())
+    return hitters[["case", "user", "level", "core"]], covers[~INSIDE[covers.cell, rated.band]]
 
 
-def _not_clubs(
-    profiles: Profiles, cases: pd.DataFrame, samples: dict[int, pd.Series], items: int
-) -> list[int]:
-    """The cases whose users range over a pool, unlike a club, which shares a few items."""
-    if not samples:
-        return []
-    users = pd.concat(samples.values()).drop_duplicates().to_frame()
-    sampled = F.broadcast(profiles.ratings.sparkSession.createDataFrame(users))
-    rated = profiles.ratings.join(sampled, "user", "left_semi").select("user", "item", "band")
-    ratings = rated.toPandas().set_index("user").sort_index()
+def accuse(cases: pd.DataFrame, hitters: pd.DataFrame, covers: pd.DataFrame) -> pd.DataFrame:
+    """user, reason and target_item of each flagged user.
 
-    def is_club(case: int) -> bool:
-        cell, own = cells.CELLS[cases.cell[case]], ratings.loc[samples[case]]
-        cover = own.item[~own.band.between(cell.first, cell.last)]
-        sharers = cover.map(cover.value_counts()).median()
-        return sharers >= 3 and len(cover) / sharers < CLUB_SHARE * items
+    A group is guilty if two of three things hold: its profiles are machine-made, it is unanimous
+    about the item, and the item's other raters contradict it.
+    """
+    flagged: dict[int, tuple[str, int]] = {}
+    hitters_of, covers_of = hitters.groupby("case"), covers.groupby("case")
+    for case in cases.itertuples():
+        group = hitters_of.get_group(case.Index)
+        # The test again, without the users already flagged: their cover items are no targets.
+        hits = sum(user not in flagged for user in group.user[group.core])
+        if hits < case.ratio * case.expected or targets.surprise(hits, case.expected) < case.bar:
+            continue
+        if case.sign == signs.BURST and not case.established:  # a release makes a burst too
+            continue
+        made = case.sign == signs.COPY or (
+            case.sign == signs.POOL and _drawn(group, covers_of.get_group(case.Index), case.items)
+        )
+        if sum([made, case.unanimous, case.contradicted]) >= 2:
+            users = group.user[group.level >= case.reach]
+            why = (_reason(case, len(users)), case.item)
+            flagged.update({user: why for user in users if user not in flagged})
+    rows = [(user, *why) for user, why in flagged.items()]
+    return pd.DataFrame(rows, columns=["user", "reason", "target_item"]).astype({"user": int})
 
-    return [case for case in samples if not is_club(case)]
+
+def _entries(banded: Rows) -> pd.DataFrame:
+    columns = {"row": banded.row_of_entry, "item": banded.columns, "band": banded.values}
+    return pd.DataFrame(columns).astype(np.int64)
 
 
-def _still_stands(case: Any, hits: int) -> bool:
-    """The test again, without the hits of flagged users: their cover items are not targets."""
-    surprise = xlogy(hits, hits / case.expected) - hits + case.expected
-    return hits >= case.ratio * case.expected and surprise >= case.bar
+def _drawn(group: pd.DataFrame, covers: pd.DataFrame, items: int) -> bool:
+    """Whether the group's scores are high, and not because a club shares a few rare items."""
+    # A cut selects fair scores from any crowd, so they count only if the uncut group has them.
+    high = group.level[group.core].mean() >= 2 or group.level.mean() >= 0
+    cover = covers.item[covers.user.isin(group.user[group.core].nsmallest(SAMPLE))]
+    sharers = cover.map(cover.value_counts()).median()
+    return high and not (sharers >= 3 and len(cover) / sharers < CLUB_SHARE * items)
 
 
 def _reason(case: Any, accounts: int) -> str:
-    rating, sign = cells.CELLS[case.cell].words, signs.WORDS[case.sign]
+    rating, sign = list(CELLS)[case.cell], signs.WORDS[case.sign]
     reason = f"Gave the target item {rating}, as one of {accounts} accounts {sign}."
     return reason + (" Most of its other raters disagree." if case.contradicted else "")

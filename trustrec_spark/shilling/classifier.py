@@ -1,0 +1,85 @@
+"""A random forest that learns from the moderator's labels and judges everyone else."""
+
+import logging
+
+import numpy as np
+from pyspark.ml.classification import RandomForestClassifier
+from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.functions import vector_to_array
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from trustrec_spark.blocks.lineage import settled
+from trustrec_spark.schemas import Dataset
+from trustrec_spark.shilling.cells import CUTS
+
+log = logging.getLogger(__name__)
+MAX_EXAMPLES = 100_000
+REASON = "Rates in the way of the accounts labelled fake, or rates the same items."
+
+
+def learn(data: Dataset, min_labels: int) -> DataFrame | None:
+    """Each unlabelled rater's chance `learned` of being fake, or None with too few labels."""
+    if data.labels.isEmpty():
+        return None
+    labels = data.labels.join(data.events.where("rating IS NOT NULL"), "user", "left_semi")
+    fakes, total = labels.agg(F.count_if("fake"), F.count("*")).collect()[0]
+    if min(fakes, total - fakes) < min_labels:
+        log.info("No classifier is trained: it needs %d labelled raters of each kind", min_labels)
+        return None
+    users = settled(_features(data, fakes / total), "user")
+    # One partition in one order, so that the forest's draws do not depend on the cluster.
+    examples = users.where("label IS NOT NULL").orderBy(F.xxhash64("user"), "user")
+    forest = RandomForestClassifier(numTrees=50, maxDepth=6, featureSubsetStrategy="onethird")
+    model = forest.setSeed(0).fit(examples.limit(MAX_EXAMPLES).coalesce(1))
+    vote = F.round(vector_to_array(F.col("probability"))[1], 2)
+    judged = model.transform(users.where("label IS NULL")).select("user", vote.alias("vote"))
+    judged = settled(judged, "user")
+    return judged.select("user", _rebased(judged, fakes / total).alias("learned"))
+
+
+def _features(data: Dataset, fake_share: float) -> DataFrame:
+    """user, label and features. `company` is the share of fakes among an item's other raters."""
+    labels = data.labels.selectExpr("user", "double(fake) AS label")
+    ratings = data.events.where("rating IS NOT NULL").join(labels, "user", "left")
+    items = ratings.groupBy("item").agg(
+        F.expr("count(*) AS raters"),
+        F.expr("avg(rating) AS mean"),
+        F.expr("count_if(label = 1) AS fakes"),
+        F.expr("count(label) AS labelled"),
+    )
+    low, high = data.facts.scale
+    other_fakes, others = "fakes - coalesce(label, 0)", "labelled - int(label IS NOT NULL)"
+    company = f"({other_fakes} + {2 * fake_share}D) / ({others} + 2)"
+    features = [
+        "count(*)",
+        *(f"avg(int(rating > {low + cut * (high - low)}D))" for cut in CUTS),
+        *(f"avg({x})" for x in ("rating", "mean", "rating - mean", "abs(rating - mean)")),
+        *(f"{how}(ln(raters))" for how in ("avg", "stddev_pop")),
+        *(f"{how}({company})" for how in ("avg", "max")),
+        "stddev_pop(rating)",
+    ]
+    named = {f"x{number}": feature for number, feature in enumerate(features)}
+    users = (
+        ratings.join(items, "item", "inner")
+        .groupBy("user", "label")
+        .agg(*(F.round(F.expr(feature), 6).alias(name) for name, feature in named.items()))
+    )
+    assembler = VectorAssembler(inputCols=list(named), outputCol="features")
+    return assembler.transform(users).select("user", "label", "features")
+
+
+def _rebased(judged: DataFrame, labelled_share: float) -> Column:
+    """The forest's vote, for a population with fewer fakes than the labels have.
+
+    A moderator labels far more fakes than a random sample would hold. The true share is estimated
+    by expectation-maximisation from the histogram of votes, and Bayes' rule does the rest.
+    """
+    histogram = judged.groupBy("vote").count().toPandas().sort_values("vote")
+    votes, share, odds = histogram["vote"].clip(0.01, 0.99), labelled_share, 1.0
+    for _ in range(200 if len(votes) else 0):
+        chances = odds * votes / (odds * votes + 1 - votes)
+        share = np.clip(np.average(chances, weights=histogram["count"]), 1e-6, labelled_share)
+        odds = float(share / (1 - share) * (1 - labelled_share) / labelled_share)
+    vote = F.least(F.col("vote"), F.lit(0.99))
+    return odds * vote / (odds * vote + 1 - vote)
