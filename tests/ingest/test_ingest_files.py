@@ -152,6 +152,15 @@ def test_parquet_from_pandas(spark, load, tmp_path, unit):
     assert spark.conf.get("spark.sql.legacy.parquet.nanosAsLong") == before
 
 
+def test_an_id_in_a_parquet_folder_name_stays_as_written(load, tmp_path):
+    (tmp_path / "user_id=007").mkdir()
+    pd.DataFrame({"item": [1], "rating": [3]}).to_parquet(tmp_path / "user_id=007" / "a")
+    assert kept(load(path=tmp_path)) == [("007", 1, 3)]
+    pd.DataFrame({"item": ["x"], "rating": [3]}).to_parquet(tmp_path / "user_id=007" / "b")
+    with pytest.raises(InputError, match="different types"):
+        load(path=tmp_path)
+
+
 MANY = "".join(f"{n},{n * 7919 % 10007},3\n" for n in range(40_000)).encode()
 
 

@@ -83,6 +83,11 @@ class FileSettings(Section):
     max_rejected: float = Field(0.1, ge=0, le=1)
     """The run stops when more than this share of the rows is malformed."""
 
+    @field_validator("separator")
+    @classmethod
+    def _typed_tab(cls, separator: str | None) -> str | None:
+        return "\t" if separator == r"\t" else separator
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:

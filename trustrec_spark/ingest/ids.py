@@ -70,21 +70,9 @@ def number(users: list[Mention], items: list[Mention]) -> tuple[Numbering, Numbe
     Users and items share one sort, users first, which halves the Spark jobs.
     """
     names = sorted({mention.input for mention in users + items})
-    parts = []
-    for side, mentions in (("user_id", users), ("item_id", items)):
-        common = _common_type(mentions)
-        for each in mentions:
-            own = as_type(each.frame, each.column, common).alias(side)
-            bit = F.lit(1 << names.index(each.input)).alias("inputs")
-            parts.append(each.frame.select(own, bit))
-    ordered = (
-        reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), parts)
-        .groupBy("item_id", "user_id")
-        .agg(F.bit_or("inputs").alias("inputs"))
-        .orderBy("item_id", "user_id")
-        .withColumn("place", F.monotonically_increasing_id())
-    )
-    ordered = settled(ordered, "place")
+    sides = [_distinct(users, "user_id", names), _distinct(items, "item_id", names)]
+    ordered = sides[0].unionByName(sides[1], allowMissingColumns=True).orderBy("item_id", "user_id")
+    ordered = settled(ordered.withColumn("place", F.monotonically_increasing_id()), "place")
     partition = F.shiftright("place", _ROW_BITS).cast("int")
     groups = ordered.groupBy(partition, F.isnull("item_id"), "inputs").count().collect()
     sizes = [0] * (max((group[0] for group in groups), default=0) + 1)
@@ -103,6 +91,17 @@ def number(users: list[Mention], items: list[Mention]) -> tuple[Numbering, Numbe
     return numbering("user_id", 0, inputs[True]), numbering(
         "item_id", inputs[True].total(), inputs[False]
     )
+
+
+def _distinct(mentions: list[Mention], side: str, names: list[str]) -> DataFrame:
+    """Each id once, with a bit in `inputs` for each of the named inputs that holds it."""
+    common = _common_type(mentions)
+    parts = (
+        m.frame.select(as_type(m.frame, m.column, common), F.lit(1 << names.index(m.input)))
+        for m in mentions
+    )
+    every = reduce(DataFrame.union, parts).toDF(side, "inputs")
+    return every.groupBy(side).agg(F.bit_or("inputs").alias("inputs"))
 
 
 def _common_type(mentions: list[Mention]) -> str:

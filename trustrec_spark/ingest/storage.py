@@ -18,7 +18,7 @@ _UNREADABLE = (
     r"|ClassNotFound|URISyntax|Checksum|UnknownHost|UnknownStore|NoAuthWithAWS)Exception.*"
     r"|java\.io\.IOException: (?:.*(?:stream|crc|gzip|block|header|pattern)).*"
     r"|\S+ is not a Parquet file|native \w+ library not available"
-    r"|\[(?:CANNOT_MERGE_\w+|PARQUET_TYPE_\w+|COLUMN_ALREADY_EXISTS|CONFLICTING_\w+)\].*"
+    r"|\[(?:PARQUET_TYPE_\w+|COLUMN_ALREADY_EXISTS|CONFLICTING_\w+)\].*"
 )
 
 
@@ -28,6 +28,10 @@ def reading(source: Input) -> Iterator[None]:
     try:
         yield
     except (Py4JJavaError, PySparkException) as error:
+        if "CANNOT_MERGE_" in str(error):
+            raise source.error(
+                "its files give one column different types. Save them alike"
+            ) from None
         if found := re.search(_UNREADABLE, str(error), re.IGNORECASE):
             cause = files.redact(found[0])[:300].rstrip(".")
             advice = "Check that it is complete and that Spark can reach it"
@@ -39,6 +43,8 @@ class Files:
     """The files at a path or glob, and in folders below it, without those that Spark hides."""
 
     def __init__(self, spark: SparkSession, path: str, source: Input) -> None:
+        if not path:
+            raise source.error("the path is empty")
         jvm: Any = spark.sparkContext._jvm
         self._hadoop, self._source = jvm.org.apache.hadoop, source
         self._system, location = files.locate(spark, path)

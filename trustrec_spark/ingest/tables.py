@@ -59,9 +59,10 @@ def from_frame(frame: DataFrame, source: Input, form: str = "DataFrame") -> Tabl
 
 
 def _parquet(spark: SparkSession, found: Files) -> DataFrame:
-    """Reading pandas' nanosecond times takes a session setting, so a copy of the session reads."""
+    """A copy of the session reads, as pandas' nanosecond times take a session setting."""
     copy = SparkSession(spark.sparkContext, spark._jsparkSession.cloneSession())
     copy.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
+    copy.conf.set("spark.sql.sources.partitionColumnTypeInference.enabled", "false")  # user_id=007
     keyed = any("=" in name.split("/")[-2] for name in found.names)  # folders like day=2024-01-31
     frame = copy.read.parquet(found.pattern, mergeSchema=True, recursiveFileLookup=not keyed)
     return empty(spark, frame.schema).union(frame)
