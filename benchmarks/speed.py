@@ -80,7 +80,8 @@ def ours(folder: Path, ratings: int) -> dict[str, tuple[float, float | None]]:
 
     def rating_model(iterations: int) -> Any:
         return fit(
-            Settings(pmf={"iterations": iterations}, lists={"ranking": "rating"}), ModelFacts()
+            Settings(pmf={"iterations": iterations, "embedding": 0}, lists={"ranking": "rating"}),
+            ModelFacts(),
         )
 
     rating_model(1)  # MLlib's JVM is warmed too, by its trials

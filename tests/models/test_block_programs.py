@@ -127,7 +127,7 @@ def test_it_pmf_gives_a_newcomer_one_minus_alpha_of_their_neighbour():
 @pytest.mark.parametrize("blocks", [1, 3])
 def test_fuzzy_c_means_brings_planted_groups_back(blocks):
     ratings, grid = planted(), Grid(blocks)
-    profiles = groups.embed(grid, blocked(blocks, ratings=ratings), facts_of(ratings))
+    profiles = groups.embed_users(grid, blocked(blocks, ratings=ratings), facts_of(ratings))
     mail = groups.cluster(grid, profiles, 240, groups=4)
     shares = unit_rows(assembled(blocks, mail, lambda box: box["memberships"]))
     same = np.arange(240)[:, None] % 4 == np.arange(240) % 4

@@ -1,25 +1,33 @@
 """The list model: confidence-weighted ALS on who has what, with the trust regulariser."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from trustrec_spark.als.loop import ITEMS, Half, Side, Solved, Sums
-from trustrec_spark.blocks.mail import Inbox
+from trustrec_spark.als.loop import ITEMS, USERS, Half, Side, Solved, Sums, alternate
+from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.kernels import Array, draws
 from trustrec_spark.kernels.confidence import solve_lists
 from trustrec_spark.kernels.sparse import Rows
 
 Scale = tuple[float, float] | None  # of real ratings
+WEAKEST = 0.25  # even the lowest rating shows what somebody looks at
+USUAL_CONFIDENCE, EMBEDDING_ITERATIONS = 5.0, 4
+
+
+def usual_regularisation(events: int) -> float:
+    """A λ that suits most data. Tiny data needs less, or no factor survives."""
+    return min(40.0, events**0.5 / 4 + 0.1)
 
 
 def strengths(ratings: Rows, scale: Scale) -> Rows:
-    """How far each event is a wish for more: 1, but falling to 0 over the scale's lower half."""
+    """How far each event is a wish for more: 1, but falling over the scale's lower half."""
     if scale is None:
         return ratings.holding(np.ones_like(ratings.values))
     low, high = scale
-    above = (ratings.values - np.float32(low)) * np.float32(2 / (high - low))
-    return ratings.holding(np.maximum(np.fmin(above, 1), 0))
+    above = (ratings.values - np.float32(low)) * np.float32(2 * (1 - WEAKEST) / (high - low))
+    return ratings.holding(np.maximum(np.fmin(above + np.float32(WEAKEST), 1), WEAKEST))
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class ListObjective:
     name: str = "list"
 
     def begin(self, side: Side, box: Inbox) -> Half:
-        vectors = box.get(f"previous list {side.name}")
+        vectors = box.get(f"previous {self.name} {side.name}")
         if vectors is None:
             vectors = draws.vectors(side.ids, self.rank, 0.1 if side.name == ITEMS else 0)
         return _half(side, vectors)
@@ -64,11 +72,21 @@ def _half(side: Side, vectors: Array) -> Half:
     return Half(vectors, vectors, vectors, {"gram": (active.T @ active).astype(np.float64)})
 
 
-def embedding(solved: Solved, gram: Array, width: int) -> Array:
-    """Unit-length rows on the leading axes of a Gram matrix: who has what, in a few numbers."""
-    axes = np.linalg.eigh(gram)[1][:, ::-1][:, :width]
-    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
-    return unit_rows(solved.vectors @ axes.astype(np.float32))
+def embed(grid: Grid, users: Mail, items: Mail, width: int, regularisation: float) -> list[Mail]:
+    """Who has what, whatever the ratings, as "embedding users" and as "embedding items".
+
+    The rows have unit length, and the columns are in the order of their importance.
+    """
+
+    def rotate(name: str, box: Inbox) -> list[Letter]:
+        axes = np.linalg.eigh(box["who has what items"].sums["gram"])[1][:, ::-1]
+        axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(width)])
+        vectors = box[f"who has what {name}"].vectors @ axes.astype(np.float32)
+        return [(box.block, f"embedding {name}", unit_rows(vectors))]
+
+    objective = ListObjective(None, width, USUAL_CONFIDENCE, regularisation, name="who has what")
+    fitted = alternate(grid, objective, EMBEDDING_ITERATIONS, users, items)
+    return [grid.keep(grid.step(partial(rotate, name), fitted)) for name in (USERS, ITEMS)]
 
 
 def unit_rows(vectors: Array) -> Array:

@@ -10,16 +10,16 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.als.lists import ListObjective, embedding
+from trustrec_spark.als.lists import ListObjective, embed, usual_regularisation
 from trustrec_spark.als.loop import ITEMS, USERS, alternate, block_sides, block_trust
 from trustrec_spark.als.ratings import RatingObjective
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.blocks.spark import Columns, SparkGrid, array_column
 from trustrec_spark.config import Settings
+from trustrec_spark.signals.votes import regularising
 from trustrec_spark.schemas import FACTORS, DataFacts, Dataset, Model, ModelFacts
 
 WARM_SHARE = 0.25  # of the iterations
-EMBEDDING_WIDTH = 64
 
 
 def factorise(
@@ -39,9 +39,10 @@ def factorise(
     if settings.lists.ranking == "blend":
         lists = list_objective(data.facts, settings.lists.rank, facts.chosen)
     fitting = _Fitting(data.facts, lists, ratings, settings.lists.iterations, previous is not None)
+    pulls = regularising(trust) if settings.pmf.alpha is None else trust
     inputs = [
         grid.ratings(data.events),
-        grid.matrix(trust.select("truster", "trustee", "weight"), data.facts.users, "trust"),
+        grid.matrix(pulls.select("truster", "trustee", "weight"), data.facts.users, "trust"),
     ]
     if previous:
         inputs += [
@@ -76,13 +77,15 @@ class _Fitting:
         pull, share = block_trust(grid, trust), WARM_SHARE if self.warm else 1
         sides = block_sides(grid, events, self.facts.users, self.facts.items)
         users, items = (grid.merge(side, pull, *earlier[n : n + 1]) for n, side in enumerate(sides))
-        fitted = []
+        fitted, settings = [], self.ratings.settings
         if self.lists:
             iterations = math.ceil(self.list_iterations * share)
-            fitted.append(grid.keep(alternate(grid, self.lists, iterations, users, items)))
-            users = grid.merge(users, grid.keep(grid.step(partial(_embed, USERS), *fitted)))
-            items = grid.merge(items, grid.keep(grid.step(partial(_embed, ITEMS), *fitted)))
-        iterations = math.ceil(self.ratings.settings.iterations * share)
+            fitted.append(alternate(grid, self.lists, iterations, users, items))
+        if settings.features and settings.embedding:
+            regularisation = usual_regularisation(self.facts.events) * 0.6
+            tastes = embed(grid, sides[0], sides[1], settings.embedding, regularisation)
+            users, items = grid.merge(users, tastes[0]), grid.merge(items, tastes[1])
+        iterations = math.ceil(settings.iterations * share)
         fitted.append(alternate(grid, self.ratings, iterations, users, items))
         return grid.step(self._publish, *fitted)
 
@@ -101,11 +104,6 @@ class _Fitting:
             "unknown_item": self.ratings.unknown(ITEMS, items),
         }
         yield box.block, "facts", facts
-
-
-def _embed(name: str, box: Inbox) -> list[Letter]:
-    gram = box[f"list {ITEMS}"].sums["gram"]
-    return [(box.block, f"embedding {name}", embedding(box[f"list {name}"], gram, EMBEDDING_WIDTH))]
 
 
 def _earlier(grid: SparkGrid, fitting: _Fitting, name: str, table: DataFrame, total: int) -> Mail:

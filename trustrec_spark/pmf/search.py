@@ -1,8 +1,9 @@
-"""The search over list settings: first the factors', then trend, then the signals' weights."""
+"""The search over list settings: first trend, then the factors', then the signals' weights."""
 
 from collections.abc import Callable, Collection, Iterable
 
 from trustrec_spark.kernels import Array
+from trustrec_spark.als.lists import USUAL_CONFIDENCE, usual_regularisation
 from trustrec_spark.pmf.trial import Blend, Choice, Trial
 from trustrec_spark.pmf.validation import FEWEST_USERS, Validation
 from trustrec_spark.schemas import DataFacts, ModelFacts
@@ -20,8 +21,8 @@ DOUBT = 0.5  # standard errors by which a move must gain
 def defaults(facts: DataFacts) -> Choice:
     """Where the search starts, and what data too small to tune on gets."""
     return {
-        "regularisation": min(40.0, facts.events**0.5 / 4 + 0.1),
-        "confidence": 5.0,
+        "regularisation": usual_regularisation(facts.events),
+        "confidence": USUAL_CONFIDENCE,
         "trust_pull": 0.1,
         "trend": 0.0,
         "trend_days": 15.0,
@@ -32,9 +33,9 @@ def defaults(facts: DataFacts) -> Choice:
         "declared_trust": 0.1,
         "reached_trust": 0.05,
         "popularity": 0.0,
-        "newcomer_factors": 1.0,
+        "newcomer_factors": 2.0,
         "newcomer_declared_trust": 1.0,
-        "newcomer_reached_trust": 0.5,
+        "newcomer_reached_trust": 0.25,
         "newcomer_popularity": 0.05,
     }
 
@@ -44,13 +45,13 @@ def search(
 ) -> ModelFacts:
     """Improve on `start`, leaving the `fixed` names alone. `limit` is `network.max_raters`."""
     trial, climber = Trial(validation, rank, limit), _Climber(start, fixed)
+    if validation.ages is not None:
+        options = [(days, power) for power in (0.5, 1.0, 1.5) for days in (60.0, 15.0, 4.0)]
+        climber.try_each(trial.judge_factors, [{"trend_days": d, "trend": p} for d, p in options])
     for multiples in ({"regularisation": 1.7}, {"regularisation": 2.0, "confidence": 2.5}):
         climber.climb(trial.judge_factors, multiples)
     if len(validation.trust.columns):
         climber.try_each(trial.judge_factors, [{"trust_pull": pull} for pull in (0.0, 1.0)])
-    if validation.ages is not None:
-        options = [(days, power) for power in (0.5, 1.0, 1.5) for days in (60.0, 15.0, 4.0)]
-        climber.try_each(trial.judge_factors, [{"trend_days": d, "trend": p} for d, p in options])
     if start["related_items"] > 0:
         climber.climb(trial.judge_related, {"related_regularisation": 3.0}, most=1)
 
@@ -77,16 +78,17 @@ class _Climber:
         self.choice, self.fixed = dict(start), fixed
 
     def try_each(self, judge: Judge, moves: Iterable[Choice]) -> bool:
-        """Make each move whose gain is more than chance. Says whether any was made."""
-        before, best = self.choice, None
-        for move in moves:
-            choice = self.choice | {k: v for k, v in move.items() if k not in self.fixed}
-            if choice != self.choice:
-                best = judge(self.choice) if best is None else best
-                gains = (scores := judge(choice)) - best
-                if gains.mean() > DOUBT * gains.std() / len(gains) ** 0.5:
-                    self.choice, best = choice, scores
-        return self.choice is not before
+        """Make the best of some moves if its gain is more than chance, and say whether it was."""
+        moved = (self.choice | {k: v for k, v in m.items() if k not in self.fixed} for m in moves)
+        tried = [(judge(choice), choice) for choice in moved if choice != self.choice]
+        if not tried:
+            return False
+        scores, choice = max(tried, key=lambda pair: pair[0].mean())
+        gains = scores - judge(self.choice)
+        if gains.mean() <= DOUBT * gains.std() / len(gains) ** 0.5:
+            return False
+        self.choice = choice
+        return True
 
     def climb(self, judge: Judge, multiples: Choice, most: int = 4) -> None:
         """Multiply some settings for as long as that gains, or else divide them."""

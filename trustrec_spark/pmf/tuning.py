@@ -16,7 +16,7 @@ from trustrec_spark.pmf.search import defaults, search
 from trustrec_spark.pmf.validation import hold_out
 from trustrec_spark.schemas import DataFacts, Dataset, ModelFacts
 from trustrec_spark.signals.trend import age_in_days
-from trustrec_spark.signals.votes import trust_entries
+from trustrec_spark.signals.votes import regularising, trust_entries
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,7 @@ def choose(data: Dataset, trust: DataFrame, settings: ListSettings) -> ModelFact
     given = {name: value for name in start if (value := getattr(settings, name)) is not None}
     if given.keys() == start.keys():
         return ModelFacts(chosen=given)
-    # Inferred trust was worked out from the events that are about to be held out.
-    events, trust, limit = data.events, trust_entries(trust.where("social")), None
+    events, trust, limit = data.events, trust_entries(regularising(trust)), None
     age = age_in_days(events) if data.facts.time_range else F.lit(None).cast("float").alias("age")
     events = events.select("user", "item", "rating", age, F.lit(True).alias("judged"))
     if data.facts.events > SAMPLE_EVENTS:

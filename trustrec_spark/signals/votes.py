@@ -6,7 +6,7 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.als.lists import strengths
+from trustrec_spark.als.lists import WEAKEST, strengths
 from trustrec_spark.blocks.exchange import Fetched, fetch, places, total, totals
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.blocks.raters import item_statistics
@@ -19,9 +19,11 @@ from trustrec_spark.trust.similarity import Similarity
 TRUST_VOTES = ("declared_trust", "reached_trust")
 VOTES = ("similar_users", "related_items", *TRUST_VOTES)
 INFERRED, REACHED, DECLARED = range(3)  # how a trustee was come by
-SIMILAR_USERS = 200
+SIMILAR_USERS, DAMPING = 200, 0.25
 RELATED_ITEMS, FEWEST_RATERS = 4_000, 3  # the most popular items have an item-to-item term
-RELATED_PER_ITEM = 500
+RELATED_WORK, FEWEST_RELATED = 2_000_000_000, 200  # events times related items kept per item
+REACHED_PULL = 0.1  # against a declared link's, in the regulariser
+INFERRED_SAY = 0.02  # of all inferred trustees together, against that of the similar users
 SILENT_TRUSTEES = 2  # a user's trustees share their say with this many who vote for nothing
 
 
@@ -29,6 +31,16 @@ def trust_entries(trust: DataFrame) -> DataFrame:
     """The TRUST table as entries of the matrices "trust" and "trust kind"."""
     kind = F.when(F.col("declared"), DECLARED).when(F.col("social"), REACHED).otherwise(INFERRED)
     return trust.select("truster", "trustee", "weight", kind.cast("byte").alias("kind"))
+
+
+def regularising(trust: DataFrame) -> DataFrame:
+    """The TRUST rows that pull at factors: declared links, and more faintly what they lead to.
+
+    Inferred trust comes from the very events that are being fitted or held out, and would count
+    them twice. It joins the votes of similar users instead.
+    """
+    faint = F.when(F.col("declared"), 1).otherwise(REACHED_PULL)
+    return trust.where("social").withColumn("weight", (F.col("weight") * faint).cast("float"))
 
 
 def trustees(box: Inbox, kind: int) -> Rows:
@@ -39,15 +51,20 @@ def wishes(grid: Grid, ratings: Mail, facts: DataFacts) -> Mail:
     """The events as strengths of interest, under the topic "wishes"."""
 
     def convert(box: Inbox) -> list[Letter]:
-        rows = strengths(box["ratings"], facts.scale if facts.explicit else None)
-        return [(box.block, "wishes", rows.where(rows.values > 0))]
+        scale = facts.scale if facts.explicit else None
+        return [(box.block, "wishes", strengths(box["ratings"], scale))]
 
     return grid.keep(grid.step(convert, ratings))
 
 
 def similar_users(grid: Grid, join: Similarity, wished: Mail, counted: Mail, *links: Mail) -> Mail:
-    """Each user's nearest by the cosine of their wishes, as "candidates"."""
-    users = join.describe(grid, wished, counted, topic="wishes")
+    """Each user's nearest by the cosine of their wishes, popular items damped, as "candidates"."""
+
+    def damp(box: Inbox) -> list[Letter]:
+        rows, damping = box["wishes"], np.maximum(item_statistics(box)[0], 1) ** -DAMPING
+        return [(box.block, "damped", rows.holding(rows.values * damping[rows.columns]))]
+
+    users = join.describe(grid, grid.step(damp, wished, counted), counted, topic="damped")
     return grid.keep(join.search(grid, users, ["cosine"], SIMILAR_USERS, *links))
 
 
@@ -68,7 +85,8 @@ def related_items(grid: Grid, wished: Mail, counted: Mail, regularisation: float
         if box.block == 0:
             ids, rows = popular(box), empty(0)
             if len(ids):
-                rows = related.item_weights(total(box, "gram"), regularisation, RELATED_PER_ITEM)
+                keep = max(FEWEST_RELATED, int(RELATED_WORK / item_statistics(box)[0].sum()))
+                rows = related.item_weights(total(box, "gram"), regularisation, keep)
             yield from box.to_all("related", (ids, rows._replace(columns=ids[rows.columns])))
 
     summed = totals(grid, gram, "gram", wished, counted, only_for=0)
@@ -85,18 +103,18 @@ def fetch_voters(grid: Grid, wished: Mail, names: Collection[str], *neighbours: 
 
 
 class Ballot:
-    """One block's signals as weights on one matrix of sources."""
+    """One block's signals as weights on one matrix of sources. The lowest rating is no vote."""
 
     def __init__(self, box: Inbox, names: Collection[str]) -> None:
         voters = Fetched(box, "wishes")
-        self.sources: Rows = voters.table
+        self.sources: Rows = voters.table.where(voters.table.values > WEAKEST)
         self.weights = {name: voters.renumber(rows) for name, rows in _voters(box, names).items()}
         self.height = box["trust"].height
         if "related_items" in names:
             ids, rows = box["related"]
             own = box["wishes"].renumbered(places(ids))
             self.weights["related_items"] = own._replace(columns=own.columns + len(voters.ids))
-            self.sources = stack([voters.table, rows])
+            self.sources = stack([self.sources, rows])
 
     def votes(self, shares: Mapping[str, Array], boost: Array) -> Votes:
         """The signals blended by a weight per user, and multiplied by a boost per item."""
@@ -109,7 +127,9 @@ class Ballot:
 def _voters(box: Inbox, names: Collection[str]) -> dict[str, Rows]:
     voters = {}
     if "similar_users" in names:
-        voters["similar_users"] = beside([*box["candidates"], trustees(box, INFERRED)]).shares()
+        (nearest,), inferred = box["candidates"], trustees(box, INFERRED).shares()
+        inferred = inferred.holding(inferred.values * INFERRED_SAY)
+        voters["similar_users"] = beside([nearest.shares(), inferred])
     for name, kind in zip(TRUST_VOTES, (DECLARED, REACHED), strict=True):
         if name in names:
             rows = trustees(box, kind)

@@ -53,7 +53,7 @@ def _network(grid: SparkGrid, data: Dataset, join: Similarity, links: Mail) -> M
     def program(grid: Grid, ratings: Mail, links: Mail, *optional: Mail) -> Mail:
         memberships = []
         if grouped:
-            profiles = groups.embed(grid, ratings, join.facts) if embedded else optional[0]
+            profiles = groups.embed_users(grid, ratings, join.facts) if embedded else optional[0]
             memberships = [groups.cluster(grid, profiles, join.facts.users, join.settings.groups)]
         counted = count_items(grid, ratings, join.facts.items)
         users = join.describe(grid, ratings, counted, *memberships)

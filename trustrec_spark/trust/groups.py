@@ -4,15 +4,14 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.als.lists import ListObjective, unit_rows
-from trustrec_spark.als.loop import alternate, block_sides
+from trustrec_spark.als.lists import embed, usual_regularisation
+from trustrec_spark.als.loop import block_sides
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.kernels import Array, draws, fuzzy
 from trustrec_spark.schemas import DataFacts, Dataset
 
 CATEGORIES = 32  # the most common ones make the profile
-EMBEDDING = ListObjective(scale=None, rank=12, confidence=5, regularisation=1, name="profile")
-EMBEDDING_ITERATIONS, ITERATIONS = 3, 10
+EMBEDDING_WIDTH, ITERATIONS = 12, 10
 SEEDS = 200  # users among whom the first centres are picked
 
 
@@ -31,14 +30,14 @@ def category_counts(data: Dataset) -> DataFrame | None:
     )
 
 
-def embed(grid: Grid, ratings: Mail, facts: DataFacts) -> Mail:
+def embed_users(grid: Grid, ratings: Mail, facts: DataFacts) -> Mail:
     """Profiles from who has what, for items without categories."""
     users, items = block_sides(grid, ratings, facts.users, facts.items)
-    return alternate(grid, EMBEDDING, EMBEDDING_ITERATIONS, users, items)
+    return embed(grid, users, items, EMBEDDING_WIDTH, usual_regularisation(facts.events) / 4)[0]
 
 
 def cluster(grid: Grid, profiles: Mail, users: int, groups: int) -> Mail:
-    """Each user's "memberships", from "categories" or from the result of `embed`."""
+    """Each user's "memberships", from "categories" or from the result of `embed_users`."""
 
     def seed(box: Inbox) -> list[Letter]:
         points = _points(box)
@@ -73,7 +72,7 @@ def cluster(grid: Grid, profiles: Mail, users: int, groups: int) -> Mail:
 
 def _points(box: Inbox) -> Array:
     if (counts := box.get("categories")) is None:
-        return unit_rows(box[f"{EMBEDDING.name} users"].vectors).astype(np.float64)
+        return box["embedding users"].astype(np.float64)
     points = np.zeros((counts.height, CATEGORIES))
     points[counts.row_of_entry, counts.columns] = counts.shares().values
     return points
