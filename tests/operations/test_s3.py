@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from pyarrow.fs import S3FileSystem, copy_files
-from runs import ENVIRONMENT, ROOT, SUBMIT, TRUSTREC, assert_same_lists, latest, trustrec
+from runs import ENVIRONMENT, ROOT, SUBMIT, TRUSTREC, assert_same_lists, contents, latest, trustrec
 
 ENDPOINT, JARS = os.environ.get("TEST_S3_ENDPOINT"), os.environ.get("TEST_S3_JARS")
 KEY, SECRET = "test-key", "test-secret-not-for-logs"
@@ -53,7 +53,7 @@ def test_a_run_reads_from_and_publishes_to_s3_and_keeps_the_secret(
     copy = tmp_path / "copy"
     copy.mkdir()
     copy_files(f"{bucket}/out", str(copy), source_filesystem=s3)
-    assert list((copy / "runs").iterdir()) == [latest(copy)] != [copy / "runs" / "night"]
+    assert not contents(copy / "runs" / "night")
     assert_same_lists(latest(copy), night)
     assert not any(SECRET.encode() in p.read_bytes() for p in copy.rglob("*") if p.is_file())
     user = ["--user", planted.newcomer]

@@ -77,7 +77,7 @@ def spark_for(paths: Iterable[str | None]) -> Iterator[SparkSession]:
     with tempfile.TemporaryFile() as jvm_output:
         try:
             log.info("Spark is starting", extra={"running": "Spark is starting"})
-            spark = session.start(session.local.text_bytes(filter(None, paths)), jvm_output)
+            spark = session.start(session.local.text_bytes(paths), jvm_output)
             log.info("Spark %s is ready", spark.version, extra={"finished": True})
             yield spark
         except Exception as error:

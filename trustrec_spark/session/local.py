@@ -13,10 +13,10 @@ PARTITION = 32 * MIB  # of input text
 PACKED = (".parquet", ".gz", ".bz2", ".zst", ".snappy", ".lz4")  # about a quarter of their text
 
 
-def text_bytes(paths: Iterable[str]) -> int | None:
+def text_bytes(paths: Iterable[str | None]) -> int | None:
     """About how long the inputs are as text, or None if only Hadoop could tell."""
     total = 0
-    for pattern in paths:
+    for pattern in filter(None, paths):
         if is_uri(pattern) or "{" in pattern:
             return None
         for match in map(Path, glob(pattern) or [pattern]):  # noqa: PTH207
@@ -37,9 +37,9 @@ def heap() -> str:
 
 def java_options(input_bytes: int | None) -> str:
     """A short run is over before the optimising compiler or parallel collection repays its cost."""
-    options = "-Xms1g -XX:MetaspaceSize=256m -XX:ReservedCodeCacheSize=256m"
+    options = "-XX:MetaspaceSize=256m -XX:ReservedCodeCacheSize=256m"
     if input_bytes is not None and input_bytes < SMALL_INPUT:
-        return f"{options} -XX:+UseSerialGC -XX:TieredStopAtLevel=1"
+        return f"{options} -XX:+UseSerialGC -Xmn300m -XX:TieredStopAtLevel=1"
     return f"{options} -XX:+UseParallelGC"
 
 

@@ -2,9 +2,12 @@
 
 import os
 import sys
+from itertools import pairwise
 
 from trustrec_spark.errors import InputError
 from trustrec_spark.session import jars, local
+
+LARGE_INPUTS = ("--ratings", "--purchases", "--trust", "--pairs", "--run")
 
 
 def command(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
@@ -16,6 +19,9 @@ def command(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
     configured = "SPARK_CONF_DIR" in os.environ or (jars.spark_home() / "conf").is_dir()
     if "master local" in options or not (configured or "master " in options or "--prop" in options):
         environment |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_DRIVER_MEMORY": local.heap()}
+        words = [part for word in arguments[job:] for part in word.split("=", 1)]
+        size = local.text_bytes(path for flag, path in pairwise(words) if flag in LARGE_INPUTS)
+        environment["SPARK_SUBMIT_OPTS"] = local.java_options(size)
     if "--deploy-mode cluster" in options:  # the driver runs elsewhere, on that machine's Python
         del environment["PYSPARK_DRIVER_PYTHON"]
     if "graphframes" not in options:
