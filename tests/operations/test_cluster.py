@@ -15,6 +15,12 @@ from trustrec_spark.session import jars
 
 LOOPBACK = ENVIRONMENT | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# The pipeline job, with blocks so small that the fit has to cross between the executors.
+JOB = f"""
+import trustrec_spark.blocks.spark
+trustrec_spark.blocks.spark.FEWEST_EVENTS = 1000
+{(ROOT / "jobs" / "pipeline.py").read_text()}
+"""
 
 
 @contextmanager
@@ -74,15 +80,18 @@ def test_losing_an_executor_during_the_fit_gives_local_modes_lists(
         f"executor.extraJavaOptions={QUICK_START}",
         "sql.shuffle.partitions=3",
         "ui.enabled=false",
+        "scheduler.minRegisteredResourcesRatio=1",
+        "cores.max=2",
     ):
         command += ["--conf", f"spark.{setting}"]
-    command += [ROOT / "jobs" / "pipeline.py", *inputs, "--output", output, "--run-id", "cluster"]
+    (tmp_path / "job.py").write_text(JOB)
+    command += [tmp_path / "job.py", *inputs, "--output", output, "--run-id", "cluster"]
 
     def tasks():
         return sum(p.read_text().count("Finished task") for p in tmp_path.glob("a/*/*/stderr"))
 
     with running(command, log) as driver:
-        wait_for(lambda: "pmf started" in log.read_text() or driver.poll() is not None, 400)
+        wait_for(lambda: "Validation NDCG" in log.read_text() or driver.poll() is not None, 400)
         assert driver.poll() is None, log.read_text()
         before = tasks()
         wait_for(lambda: tasks() > before + 20)

@@ -82,7 +82,7 @@ def test_partitions_follow_the_size_of_the_input(tmp_path):
 )
 def test_spark_submit_gets_graphframes_beside_the_users_jars(given, passed):
     line, _ = submit.command(given.split())
-    assert " ".join(line[1:]) == passed.format(",".join(jars.graphframes()))
+    assert " ".join(line[2:]) == passed.format(",".join(jars.graphframes()))
 
 
 def test_a_cluster_gets_none_of_the_local_defaults():

@@ -15,17 +15,17 @@ def command(arguments: list[str]) -> tuple[list[str], dict[str, str]]:
     jars.java()
     job = next((at for at, word in enumerate(arguments) if word.endswith(".py")), len(arguments))
     options = " ".join(arguments[:job]).replace("=", " ")
-    environment = {"PYSPARK_DRIVER_PYTHON": sys.executable, "SPARK_HOME": str(jars.spark_home())}
+    environment = {"SPARK_HOME": str(jars.spark_home())}
     configured = "SPARK_CONF_DIR" in os.environ or (jars.spark_home() / "conf").is_dir()
     if "master local" in options or not (configured or "master " in options or "--prop" in options):
         environment |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_DRIVER_MEMORY": local.heap()}
         words = [part for word in arguments[job:] for part in word.split("=", 1)]
         size = local.text_bytes(path for flag, path in pairwise(words) if flag in LARGE_INPUTS)
         environment["SPARK_SUBMIT_OPTS"] = local.java_options(size)
-    if "--deploy-mode cluster" in options:  # the driver runs elsewhere, on that machine's Python
-        del environment["PYSPARK_DRIVER_PYTHON"]
     if "graphframes" not in options:
         arguments = _with_jars(arguments, job, ",".join(jars.graphframes()))
+    if "--deploy-mode cluster" not in options:  # otherwise the driver is on another machine
+        arguments = [f"--conf=spark.pyspark.driver.python={sys.executable}", *arguments]
     return [str(jars.spark_home() / "bin" / "spark-submit"), *arguments], environment
 
 
