@@ -75,11 +75,11 @@ def _rebased(judged: DataFrame, labelled_share: float) -> Column:
     A moderator labels far more fakes than a random sample would hold. The true share is estimated
     by expectation-maximisation from the histogram of votes, and Bayes' rule does the rest.
     """
-    histogram = judged.groupBy("vote").count().toPandas().sort_values("vote")
-    votes, share, odds = histogram["vote"].clip(0.01, 0.99), labelled_share, 1.0
+    votes, users = np.reshape(sorted(judged.groupBy("vote").count().collect()), (-1, 2)).T
+    votes, odds = votes.clip(0.01, 0.99), 1.0
     for _ in range(200 if len(votes) else 0):
         chances = odds * votes / (odds * votes + 1 - votes)
-        share = np.clip(np.average(chances, weights=histogram["count"]), 1e-6, labelled_share)
+        share = np.clip(np.average(chances, weights=users), 1e-6, labelled_share)
         odds = float(share / (1 - share) * (1 - labelled_share) / labelled_share)
     vote = F.least(F.col("vote"), F.lit(0.99))
     return odds * vote / (odds * vote + 1 - vote)

@@ -73,7 +73,7 @@ class Rule:
 
     def _group(self, box: Inbox) -> Iterator[Letter]:
         raters, copies = total(box, "item bands").sum(axis=1), pd.concat(box.all("copies"))
-        scores = pools.scores(box["banded"], raters, sum(box.all("votes")))
+        scores = pools.scores(box["banded"], raters, np.sum(box.all("votes"), axis=0))
         found = [
             signs.pooled(scores),
             signs.members(signs.COPY, copies.user.to_numpy() // box.blocks, copies.cell.to_numpy()),

@@ -184,12 +184,13 @@ def _study(rated: DataFrame, plan: Attack, facts: schemas.DataFacts) -> Forger:
         F.round(F.avg("rating"), 6).alias("mean"),
         F.round(F.stddev_pop("rating"), 6).alias("sd"),
     )
-    table = items.toPandas().sort_values(["count", "item"], ascending=[False, True])
+    table: pd.DataFrame = items.toPandas()
     if table.empty:
         raise InputError("There are no ratings to attack.")
     common = rated.groupBy("rating").count().orderBy(F.desc("count"), "rating").take(100)
     values = np.clip([row.rating for row in common], *facts.scale)
-    return Forger(plan, table.set_index("item"), np.unique(values), facts)
+    table = table.sort_values(["count", "item"], ascending=[False, True]).set_index("item")
+    return Forger(plan, table, np.unique(values), facts)
 
 
 def _donors(rated: DataFrame, fakes: int, seed: int) -> DataFrame:

@@ -54,7 +54,7 @@ def _findings(data: Dataset, links: DataFrame, with_rule: bool, blocks: int | No
     values = {"ratings": F.col("rating")}
     if with_rule and facts.time_range:
         since_start = F.floor(F.col("time") / signs.PERIOD) - facts.time_range[0] // signs.PERIOD
-        values["periods"] = (since_start % (signs.WINDOWS - 1) + 1).cast("float")
+        values["periods"] = (F.pmod(since_start, signs.WINDOWS - 1) + 1).cast("float")
 
     def program(grid: Grid, ratings: Mail, *links: Mail) -> Mail:
         counted = count_items(grid, ratings, facts.items)

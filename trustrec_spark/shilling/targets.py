@@ -54,7 +54,7 @@ def candidates(keys: Array, counts: Array, totals: pd.DataFrame, item_bands: Arr
     item_inside = (item_bands[rows.item] * INSIDE[rows.cell]).sum(axis=1)
     rows["other_hits"] = item_inside - rows.hits
     rows["other_misses"] = item_bands[rows.item].sum(axis=1) - item_inside - rows.misses
-    items = max(1, np.count_nonzero(item_bands.any(axis=1)))
+    items = max(1, int(item_bands.any(axis=1).sum()))
     rows["expected"] = _expected(rows, item_bands.sum(axis=0), items)
     rows["surprise"] = surprise(rows.hits, rows.expected)
     rows["bar"] = np.log(items) + np.where(rows.cell.isin(WIDE), WIDE_MARGIN, MARGIN)
@@ -80,8 +80,8 @@ def _decoded(keys: Array, counts: Array) -> pd.DataFrame:
     target = np.cumsum(np.diff(keys // _STEPS[3], prepend=0) > 0)
     hits = np.bincount(target, counts * (keys % 2))[target]
     kept = hits >= np.where(keys // _STEPS[0] == POOL, MIN_POOL_HITS, MIN_HITS)
-    *target, depth, hit = (keys[kept] // s % d for s, d in zip(_STEPS, _DIGITS, strict=True))
-    table = pd.DataFrame(dict(zip(TARGET, target, strict=True)))
+    *digits, depth, hit = (keys[kept] // s % d for s, d in zip(_STEPS, _DIGITS, strict=True))
+    table = pd.DataFrame(dict(zip(TARGET, digits, strict=True)))
     counts = counts[kept]
     return table.assign(level=HIGHEST_LEVEL - depth, hits=counts * hit, misses=counts * (1 - hit))
 
