@@ -71,6 +71,8 @@ class PmfSettings(Section):
     """Whether users and items have a bias."""
     features: bool = True
     """Whether a row's prior mean is learned from how much it has and what. Otherwise it is 0."""
+    embedding: Annotated[int, Field(ge=0, le=256)] = 64
+    """Width of the embedding of who has what among those features. 0 leaves it out."""
     alpha: Annotated[float, Field(gt=0, le=1)] | None = None
     """IT-PMF's α: a user's own share of a prediction (I15). By default it is learned."""
     predictor: Literal["factors", "neighbours"] = "factors"
