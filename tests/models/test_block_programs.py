@@ -83,7 +83,9 @@ def test_each_half_step_of_the_list_model_minimises_its_objective():
     has, w = ~np.isnan(ratings), np.nan_to_num(trust)
     total = w.sum(axis=1, keepdims=True)
     pull = (total > 0) * (w @ last_p / np.maximum(total, 1) - p)
-    assert_allclose((1 + 5 * has) * (has - p @ last_q.T) @ last_q - 3 * p + 6 * pull, 0, atol=1e-3)
+    ridge = 3 * ((has.sum(axis=1, keepdims=True) + 5) / (has.sum() / 240 + 5)) ** 0.3
+    residual = (1 + 5 * has) * (has - p @ last_q.T)
+    assert_allclose(residual @ last_q - ridge * p + 6 * pull, 0, atol=1e-3)
     assert_allclose(((1 + 5 * has) * (has - p @ q.T)).T @ p - 3 * q, 0, atol=1e-3)
 
 
@@ -172,9 +174,9 @@ def tuned(ratings, ages=None, fixed=None):
     events = {"user": users, "item": items, "judged": users >= 0}
     events |= {"rating": ratings[users, items], "age": ages[users, items]}
     trust = dict.fromkeys(("truster", "trustee", "weight", "kind"), np.zeros(0, int))
-    validation, fixed = hold_out(events, trust, facts_of(ratings)), fixed or {}
+    folds, fixed = hold_out(events, trust, facts_of(ratings)), fixed or {}
     start = defaults(facts_of(ratings)) | fixed
-    return validation, search(validation, ListSettings().rank, None, start, fixed.keys())
+    return folds[0], search(folds, ListSettings().rank, None, start, fixed.keys())
 
 
 def test_tuning_beats_popularity_and_leaves_set_values_alone():

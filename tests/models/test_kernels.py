@@ -149,7 +149,7 @@ def test_hybrid_weight():
 
 def test_a_low_rating_is_a_weak_wish():
     rows = sparse.Rows(np.array([0, 5]), np.arange(5), np.float32([1, 2, 3, 5, NAN]))
-    assert strengths(rows, (1, 5)).values.tolist() == [0.25, 0.625, 1, 1, 1]
+    assert strengths(rows, (1, 5)).values == pytest.approx([0.05, 0.525, 1, 1, 1])
 
 
 def test_trend_is_the_recent_share_over_the_all_time_share():

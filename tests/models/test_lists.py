@@ -181,7 +181,8 @@ def test_every_preset_learns_opposite_tastes(spark, model):
     likes = [(u, i, 5 if u % 2 == i % 2 else 1) for u in range(20) for i in range(12)]
     events = [(u, i, r) for u, i, r in likes if (i - u) % 12 > 1]
     data = dataset(spark, events, [(u, (u + 2) % 20) for u in range(20)])
-    fitted = Fitted(data, model=model, network={"max_hops": 2, "implicit_neighbours": 3})
+    network = {"max_hops": 2, "implicit_neighbours": 3, "ptrust_share": 1}
+    fitted = Fitted(data, model=model, network=network)
     found = fitted.lists(top_n=1)
     if model == "popular":
         assert items_of(found[0]) == [0]

@@ -12,13 +12,14 @@ from trustrec_spark.kernels.confidence import solve_lists
 from trustrec_spark.kernels.sparse import Rows
 
 Scale = tuple[float, float] | None  # of real ratings
-WEAKEST = 0.25  # even the lowest rating shows what somebody looks at
+WEAKEST = 0.05  # not 0, so that a user who has only low ratings still shows what they look at
 USUAL_CONFIDENCE, EMBEDDING_ITERATIONS = 5.0, 4
+BUSY_POWER = 0.3
 
 
 def usual_regularisation(events: int) -> float:
     """A λ that suits most data. Tiny data needs less, or no factor survives."""
-    return min(40.0, events**0.5 / 4 + 0.1)
+    return min(36.0, events**0.5 / 4 + 0.1)
 
 
 def strengths(ratings: Rows, scale: Scale) -> Rows:
@@ -32,8 +33,9 @@ def strengths(ratings: Rows, scale: Scale) -> Rows:
 
 @dataclass(frozen=True)
 class ListObjective:
-    """`Σ (1 + c·s)(preference − p·q)² + λ(‖P‖² + ‖Q‖²) + λ_T·‖p_u − Σ w p_t / Σ|w|‖²`.
+    """`Σ (1 + c·s)(preference − p·q)² + λ_u‖p‖² + λ‖q‖² + λ_T·‖p_u − Σ w p_t / Σ|w|‖²`.
 
+    `λ_u = λ·((n_u + 5) / (mean n + 5))^0.3`, which keeps the busiest users from owning the factors.
     The neighbours' mean is held fixed for a half step, and a user with no history becomes it.
     """
 
@@ -53,13 +55,15 @@ class ListObjective:
     def solve(self, side: Side, box: Inbox, last: Solved, others: Array, theirs: Sums) -> Half:
         weight = np.float32(self.regularisation * self.trust_pull)
         neighbours = last.neighbours if last.neighbours.size else np.zeros_like(last.vectors)
+        usual = last.sums["events"] / max(last.sums["rows"], 1)
+        busy = ((side.ratings.sizes + 5) / (usual + 5)) ** (BUSY_POWER * (side.name == USERS))
         vectors = solve_lists(
             strengths(side.ratings, self.scale),
             others,
             theirs["gram"],
             last.vectors,
             self.confidence,
-            ridge=self.regularisation + weight * last.trusting,
+            ridge=self.regularisation * busy + weight * last.trusting,
             pull=weight * neighbours,
         )
         without_history = side.ratings.sizes == 0
@@ -69,7 +73,9 @@ class ListObjective:
 
 def _half(side: Side, vectors: Array) -> Half:
     active = vectors[side.ratings.sizes > 0]
-    return Half(vectors, vectors, vectors, {"gram": (active.T @ active).astype(np.float64)})
+    gram = (active.T @ active).astype(np.float64)
+    sums = {"gram": gram, "rows": len(active), "events": len(side.ratings.columns)}
+    return Half(vectors, vectors, vectors, sums)
 
 
 def embed(grid: Grid, users: Mail, items: Mail, width: int, regularisation: float) -> list[Mail]:

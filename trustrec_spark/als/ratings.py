@@ -61,13 +61,14 @@ class RatingObjective:
             biases = ratings.sums(ratings.values) / (ratings.sizes + 5)
             # Generous users tell items apart less. A factor that starts as the bias can learn so.
             vectors[:, -1], vectors[:, 0] = biases, biases * self.settings.biases
-        features = self._features(side, box, ratings.sizes, np.zeros(ratings.height, bool))
-        sums = _regression_sums(ratings.sizes, features, np.zeros_like(known), known)
+        features, fitted = self._features(side, box, ratings.sizes), np.hstack([0 * known, known])
+        sums = _regression_sums(ratings.sizes, features, fitted)
+        sums["features"] = _grams(ratings.sizes, features, features)
         return Half(vectors, moments_of(vectors), vectors, sums)
 
     def solve(self, side: Side, box: Inbox, last: Solved, others: Array, theirs: Sums) -> Half:
         ratings, prior = self._standard(side.ratings), self.prior(side.name, last.sums)
-        features = self._features(side, box, ratings.sizes, last.trusting)
+        features = self._features(side, box, ratings.sizes)
         neighbours = last.neighbours if last.neighbours.size else np.zeros_like(last.vectors)
         social = np.float32(prior.trust) * neighbours
         means = features @ prior.coefficients.astype(np.float32) + social
@@ -75,7 +76,8 @@ class RatingObjective:
         vectors, moments, covariance, expected, error = solve_ratings(
             ratings, others, self.noise(theirs), precision, means
         )
-        sums = _regression_sums(ratings.sizes, features, neighbours, vectors)
+        sums = _regression_sums(ratings.sizes, features, np.hstack([neighbours, vectors]))
+        sums["features"] = last.sums["features"] * (box.block == 0)  # it never changes
         sums |= {"covariance": covariance, "expected": expected, "error": error}
         shared, alpha = vectors, self.settings.alpha
         if alpha is not None:
@@ -89,8 +91,8 @@ class RatingObjective:
 
     def prior(self, name: str, sums: Sums) -> Prior:
         """The prior that best explains one side, from the Gram matrices of [features, N, X]."""
-        size, gram = self.settings.rank + 1, sums["weighted"]
-        width = len(gram) - 2 * size
+        size, width, cross = self.settings.rank + 1, sums["features"].shape[1], sums["cross"]
+        plain, gram = np.block([[sums["features"], cross], [cross.swapaxes(1, 2), sums["fitted"]]])
         ridge = np.diag([1e-3] + [RIDGE] * (width - 1))[:width, :width]
         fits = np.linalg.solve(gram[:width, :width] + ridge, gram[:width, width:])
         left = gram[width:, width:] - gram[width:, :width] @ fits
@@ -105,7 +107,7 @@ class RatingObjective:
         covariance = np.diag([FIRST_BIAS_VARIANCE] + [FIRST_VARIANCE] * (size - 1))
         if "covariance" in sums:
             residual = np.vstack([-coefficients, -trust * np.eye(size), np.eye(size)])
-            scatter = residual.T @ sums["plain"] @ residual + sums["covariance"]
+            scatter = residual.T @ plain @ residual + sums["covariance"]
             covariance = (scatter + PRIOR_ROWS * covariance) / (sums["rows"] + PRIOR_ROWS)
         if not self.settings.biases:
             covariance[0, :] = covariance[:, 0] = 0
@@ -141,26 +143,30 @@ class RatingObjective:
         rated = ratings.where(~np.isnan(ratings.values))
         return rated.holding((rated.values - np.float32(self.mean)) / np.float32(self.deviation))
 
-    def _features(self, side: Side, box: Inbox, counts: Array, trusting: Array) -> Array:
+    def _features(self, side: Side, box: Inbox, counts: Array) -> Array:
         """What a row's prior mean may depend on: how much it has, and what."""
         if not self.settings.features:
             return np.zeros((len(counts), 0), np.float32)
         amount = np.log1p(counts, dtype=np.float32)[:, None]
-        columns = [np.ones_like(amount), amount, trusting[:, None]]
+        columns = [np.ones_like(amount), amount]
+        if side.name == USERS and (pull := box.get("pull")) is not None:
+            columns.append(pull.sizes[:, None] > 0)
         if (tastes := box.get(f"embedding {side.name}")) is not None:
             columns += [tastes, tastes * (0.3 * amount)]
         return np.hstack(columns)
 
 
-def _regression_sums(counts: Array, features: Array, neighbours: Array, vectors: Array) -> Sums:
-    rated = counts > 0
-    table = np.hstack([features, neighbours, vectors])
-    table[~rated] = 0
-    plain = table.T @ table
-    table *= np.sqrt(counts / (counts + HALF_WEIGHT), dtype=np.float32)[:, None]
+def _regression_sums(counts: Array, features: Array, fitted: Array) -> Sums:
+    """`fitted` is [N, X]: the neighbours' means beside the rows themselves."""
     return {
-        "plain": plain.astype(np.float64),
-        "weighted": (table.T @ table).astype(np.float64),
-        "rows": int(rated.sum()),
+        "cross": _grams(counts, features, fitted),
+        "fitted": _grams(counts, fitted, fitted),
+        "rows": np.count_nonzero(counts),
         "ratings": int(counts.sum()),
     }
+
+
+def _grams(counts: Array, left: Array, right: Array) -> Array:
+    """`leftᵀ·right` over the rows that have ratings: plain, and weighted by how many they have."""
+    weights = np.array([counts > 0, counts / (counts + HALF_WEIGHT)], np.float32)
+    return np.array([left.T @ (right * weight[:, None]) for weight in weights], np.float64)

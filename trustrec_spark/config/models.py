@@ -114,12 +114,12 @@ class ListSettings(Section):
     """`reached_trust` for users with no history."""
     newcomer_popularity: Weight | None = None
     """`popularity` for users with no history."""
+    novelty: Share | None = None
+    """Scores are divided by an item's number of events, plus 1, to this power."""
     trend: Weight | None = None
     """Scores are multiplied by an item's recent share over its all-time share, to this power."""
     trend_days: Positive | None = None
     """The half-life of "recent"."""
-    related_regularisation: Positive | None = None
-    """λ of the item-to-item term."""
 
 
 class RecommendSettings(Section):

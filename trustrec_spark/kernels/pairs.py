@@ -188,4 +188,5 @@ def _preference(mean_gap: float, variance_gap: float) -> float:
 
 @compiled
 def _ratio(above: float, below: float) -> float:
-    return above / below if below > 1e-10 else 0.0
+    """Rounding must not give a sign to a sum that cancels, since F18 turns on that sign."""
+    return above / below if below > 1e-10 and abs(above) > TOLERANCE * below else 0.0

@@ -16,8 +16,8 @@ from trustrec_spark.als.ratings import RatingObjective
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.blocks.spark import Columns, SparkGrid, array_column
 from trustrec_spark.config import Settings
-from trustrec_spark.signals.votes import regularising
 from trustrec_spark.schemas import FACTORS, DataFacts, Dataset, Model, ModelFacts
+from trustrec_spark.signals.votes import regularising
 
 WARM_SHARE = 0.25  # of the iterations
 

@@ -1,9 +1,12 @@
 """The search over list settings: first trend, then the factors', then the signals' weights."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 
-from trustrec_spark.kernels import Array
+import numpy as np
+
 from trustrec_spark.als.lists import USUAL_CONFIDENCE, usual_regularisation
+from trustrec_spark.kernels import Array
 from trustrec_spark.pmf.trial import Blend, Choice, Trial
 from trustrec_spark.pmf.validation import FEWEST_USERS, Validation
 from trustrec_spark.schemas import DataFacts, ModelFacts
@@ -15,7 +18,8 @@ NEWCOMER_SIGNALS = ("factors", "declared_trust", "reached_trust", "popularity")
 SIGNALS = ("factors", *votes.VOTES, "popularity")
 COSTLY = ("similar_users", "related_items")
 MULTIPLES = (0, 0.125, 0.25, 0.5, 1, 2, 4)  # of the weight that puts a signal level with the others
-DOUBT = 0.5  # standard errors by which a move must gain
+STEPS = ({"regularisation": 1.5}, {"regularisation": 2, "confidence": 2.5})
+DOUBT = 1.0  # standard errors by which a move must gain
 
 
 def defaults(facts: DataFacts) -> Choice:
@@ -24,12 +28,12 @@ def defaults(facts: DataFacts) -> Choice:
         "regularisation": usual_regularisation(facts.events),
         "confidence": USUAL_CONFIDENCE,
         "trust_pull": 0.1,
+        "novelty": 0.0,
         "trend": 0.0,
         "trend_days": 15.0,
-        "related_regularisation": 200.0,
         "factors": 1.0,
         "similar_users": 0.5,
-        "related_items": 0.5,
+        "related_items": 1.0,
         "declared_trust": 0.1,
         "reached_trust": 0.05,
         "popularity": 0.0,
@@ -41,34 +45,40 @@ def defaults(facts: DataFacts) -> Choice:
 
 
 def search(
-    validation: Validation, rank: int, limit: int | None, start: Choice, fixed: Collection[str]
+    folds: Sequence[Validation], rank: int, limit: int | None, start: Choice, fixed: Collection[str]
 ) -> ModelFacts:
     """Improve on `start`, leaving the `fixed` names alone. `limit` is `network.max_raters`."""
-    trial, climber = Trial(validation, rank, limit), _Climber(start, fixed)
-    if validation.ages is not None:
+    trials, climber = [Trial(fold, rank, limit) for fold in folds], _Climber(start, fixed)
+    factors = _pooled(trial.judge_factors for trial in trials)
+    if folds[0].ages is not None:
         options = [(days, power) for power in (0.5, 1.0, 1.5) for days in (60.0, 15.0, 4.0)]
-        climber.try_each(trial.judge_factors, [{"trend_days": d, "trend": p} for d, p in options])
-    for multiples in ({"regularisation": 1.7}, {"regularisation": 2.0, "confidence": 2.5}):
-        climber.climb(trial.judge_factors, multiples)
-    if len(validation.trust.columns):
-        climber.try_each(trial.judge_factors, [{"trust_pull": pull} for pull in (0.0, 1.0)])
-    if start["related_items"] > 0:
-        climber.climb(trial.judge_related, {"related_regularisation": 3.0}, most=1)
+        climber.try_each(factors, [{"trend_days": d, "trend": p} for d, p in options])
+    for multiples in STEPS:
+        climber.climb(factors, multiples)
+    if len(folds[0].trust.columns):
+        climber.try_each(factors, [{"trust_pull": pull} for pull in (0.0, 1.0)])
+    climber.try_each(factors, [{"novelty": power} for power in (0.05, 0.1)])
 
-    blend = trial.blend(climber.choice, "", SIGNALS)
-    climber.weigh(blend)
-    newcomers = trial.blend(climber.choice, "newcomer_", NEWCOMER_SIGNALS)
-    if newcomers.judged.sum() >= FEWEST_USERS:
-        climber.weigh(newcomers)
+    blends = [trial.blend(climber.choice, "", SIGNALS) for trial in trials]
+    climber.weigh(blends)
+    if np.count_nonzero(folds[0].trust.sizes[folds[0].users]) >= FEWEST_USERS:
+        climber.weigh([t.blend(climber.choice, "newcomer_", NEWCOMER_SIGNALS) for t in trials])
     only_popular = dict.fromkeys(SIGNALS, 0.0) | {"popularity": 1.0}
     return ModelFacts(
         chosen=climber.choice,
         validation={
-            "ndcg": float(blend.judge(climber.choice, depth=10).mean()),
-            "ndcg_popular": float(blend.judge(only_popular, depth=10, trend=False).mean()),
-            "users": len(validation.users),
+            "ndcg": float(blends[0].judge(climber.choice, depth=10).mean()),
+            "ndcg_popular": float(blends[0].judge(only_popular, depth=10, boosted=False).mean()),
+            "users": len(folds[0].users),
         },
     )
+
+
+def _pooled(judges: Iterable[Judge]) -> Judge:
+    """One judge from those of all folds, who remembers its verdicts."""
+    panel = list(judges)
+    verdict = cache(lambda items: np.concatenate([judge(dict(items)) for judge in panel]))
+    return lambda choice: verdict(tuple(choice.items()))
 
 
 class _Climber:
@@ -101,13 +111,13 @@ class _Climber:
             if steps:
                 return
 
-    def weigh(self, blend: Blend) -> None:
+    def weigh(self, blends: Sequence[Blend]) -> None:
         """Coordinate ascent on the signals' weights."""
-        sizes = blend.sizes()
+        sizes, judge = blends[0].sizes(), _pooled(blend.judge for blend in blends)
         level = next(iter(sizes.values()), 1.0)
         for name in [*sizes] * 2:
-            self.try_each(blend.judge, [{name: level / sizes[name] * by} for by in MULTIPLES])
+            self.try_each(judge, [{name: level / sizes[name] * by} for by in MULTIPLES])
         # A signal that gains nothing is not worth its time.
         for name in [n for n in COSTLY if n in sizes and n not in self.fixed]:
-            if blend.judge(self.choice | {name: 0.0}).mean() >= blend.judge(self.choice).mean():
+            if judge(self.choice | {name: 0.0}).mean() >= judge(self.choice).mean():
                 self.choice[name] = 0.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -16,13 +16,13 @@ from trustrec_spark.kernels.sparse import Rows, empty, product_at, union
 from trustrec_spark.pmf.factors import list_objective
 from trustrec_spark.pmf.validation import Validation
 from trustrec_spark.signals import trend, votes
-from trustrec_spark.signals.popularity import FAINT, popularity
+from trustrec_spark.signals.popularity import FAINT, discounts, popularity
 from trustrec_spark.trust.similarity import Similarity
 
 Choice = dict[str, float]
 
 ITERATIONS = 6
-DEPTH = 20  # NDCG is less noisy at this depth than at 10
+DEPTH, FACTORS_DEPTH = 20, 50  # NDCG is less noisy at these depths than at 10
 CANDIDATES = 40  # per user and signal
 
 
@@ -36,9 +36,9 @@ class Blend:
     boosts: Array
     judged: Array
 
-    def judge(self, choice: Choice, depth: int = DEPTH, trend: bool = True) -> Array:
+    def judge(self, choice: Choice, depth: int = DEPTH, boosted: bool = True) -> Array:
         total = np.sum([np.float32(choice[n]) * score for n, score in self.scores.items()], axis=0)
-        lists = topk.best(self.candidates.holding(total * (self.boosts if trend else 1)), depth)
+        lists = topk.best(self.candidates.holding(total * (self.boosts if boosted else 1)), depth)
         return self.validation.ndcg(lists, depth)[self.judged]
 
     def sizes(self) -> Choice:
@@ -60,17 +60,14 @@ class Trial:
         self.mail += votes.wishes(self.grid, self.mail, facts)
         self.mail += block_trust(self.grid, self.mail)
         self.mail += self.grid.merge(*block_sides(self.grid, self.mail, facts.users, facts.items))
-        self.popular = popularity(item_statistics(Inbox(0, 1, self.mail))[0])[:, None]
+        self.counts, _ = item_statistics(Inbox(0, 1, self.mail))
+        self.popular = popularity(self.counts)[:, None]
         self.fit = cache(self._fit)
-        self.related = cache(partial(votes.related_items, self.grid, self.mail, self.mail))
 
     def judge_factors(self, choice: Choice) -> Array:
         own, _, items = self._factors(choice)
-        return self.validation.ndcg(self._best(own, items * self._boosts(choice)[:, None]), DEPTH)
-
-    def judge_related(self, choice: Choice) -> Array:
-        ballot = self._ballot(choice["related_regularisation"], ("related_items",))
-        return self.validation.ndcg(self._best_voted(ballot, "related_items", choice), DEPTH)
+        lists = self._best(own, items * self._boosts(choice)[:, None], k=FACTORS_DEPTH)
+        return self.validation.ndcg(lists, FACTORS_DEPTH)
 
     def blend(self, choice: Choice, prefix: str, names: Sequence[str]) -> Blend:
         """For newcomers, the judged users' own events play no part in their scores."""
@@ -79,7 +76,7 @@ class Trial:
         dense = {"factors": (neighbours if prefix else own, items)}
         dense["popularity"] = (everybody, self.popular)
         voting = tuple(name for name in names if name in votes.VOTES)
-        ballot = self._ballot(choice["related_regularisation"], voting)
+        ballot = self._ballot(voting)
         candidates = union(
             [self._best(p, q * boosts[:, None]) for p, q in dense.values()]
             + [self._best(everybody, self.popular)]
@@ -105,12 +102,12 @@ class Trial:
         users = box["list users"]
         return users.vectors[self.users], users.neighbours[self.users], box["list items"].vectors
 
-    def _ballot(self, regularisation: float, names: tuple[str, ...]) -> votes.Ballot:
+    def _ballot(self, names: tuple[str, ...]) -> votes.Ballot:
         mail = list(self.mail)
         if "similar_users" in names:
             mail += votes.similar_users(self.grid, self.join, mail, mail)
         if "related_items" in names:
-            mail += self.related(regularisation)
+            mail += votes.related_items(self.grid, mail, mail)
         return votes.Ballot(
             Inbox(0, 1, mail + votes.fetch_voters(self.grid, mail, names, mail)), names
         )
@@ -118,15 +115,17 @@ class Trial:
     def _boosts(self, choice: Choice) -> Array:
         ages, items = self.validation.ages, self.validation.facts.items
         counts = trend.recent_counts(ages or empty(0), items, choice["trend_days"])
-        return trend.boosts(counts, choice["trend"])
+        return trend.boosts(counts, choice["trend"]) * discounts(self.counts, choice["novelty"])
 
     def _best_voted(self, ballot: votes.Ballot, name: str, choice: Choice) -> Rows:
         cast = ballot.votes({name: np.ones(ballot.height)}, self._boosts(choice))
         faint = np.full((len(self.users), 1), FAINT, np.float32)
         return self._best(faint, self.popular, cast._replace(weights=cast.weights.take(self.users)))
 
-    def _best(self, users: Array, items: Array, cast: Votes | None = None) -> Rows:
-        heaps, ids = topk.heaps(len(users), CANDIDATES), np.arange(len(items))
+    def _best(
+        self, users: Array, items: Array, cast: Votes | None = None, k: int = CANDIDATES
+    ) -> Rows:
+        heaps, ids = topk.heaps(len(users), k), np.arange(len(items))
         seen = self.validation.ratings.take(self.users)
         offer_items(heaps, users, ids, items, cast or Votes(empty(len(users)), empty(0)), seen)
         return topk.ranked(*heaps)

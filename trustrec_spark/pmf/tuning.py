@@ -42,10 +42,10 @@ def choose(data: Dataset, trust: DataFrame, settings: ListSettings) -> ModelFact
     ]
 
     def tune(box: Inbox) -> ModelFacts:
-        validation = hold_out(box["events"], box["trust"], facts)
-        if validation is None:
+        folds = hold_out(box["events"], box["trust"], facts)
+        if not folds:
             return ModelFacts(chosen=start | given)
-        return search(validation, settings.rank, limit, start | given, fixed=given.keys())
+        return search(folds, settings.rank, limit, start | given, fixed=given.keys())
 
     facts = data.facts
     result: ModelFacts = grid.first(tune, grid.merge(*tables))

@@ -9,8 +9,11 @@ from trustrec_spark.kernels import Array, draws
 from trustrec_spark.kernels.sparse import Rows, from_entries, lookup
 from trustrec_spark.schemas import DataFacts
 
-LATEST_SHARE, RANDOM_SHARE = 0.1, 0.2
-FEWEST_USERS, FEWEST_USERS_BY_TIME, MOST_USERS = 30, 200, 5_000
+Table = dict[str, Array]
+
+LATEST_SHARE = 0.1
+MOST_FOLDS, SEVERAL_FOLDS = 3, 500_000  # events up to which there may be more than one
+FEWEST_USERS, FEWEST_USERS_BY_TIME, MOST_USERS = 30, 200, 8_000
 CATALOGUE = 15_000  # the most popular items of the sample
 
 
@@ -34,31 +37,39 @@ class Validation:
         return lists.sums(gains) / discounts.cumsum()[np.clip(self.wanted.sizes, 1, depth) - 1]
 
 
-def hold_out(
-    events: dict[str, Array], trust: dict[str, Array], facts: DataFacts
-) -> Validation | None:
-    """The latest tenth of the events if enough users span the cut, else a fifth of some users'.
+def hold_out(events: Table, trust: Table, facts: DataFacts) -> list[Validation]:
+    """The latest tenth of the events if enough users span the cut, else fifths of some users'.
 
-    None if too few users could be judged.
+    Small data gets several fifths, since one says too little. Tiny data gets none.
     """
-    user_ids, user = np.unique(events["user"], return_inverse=True)
-    item_ids, item, counts = np.unique(events["item"], return_inverse=True, return_counts=True)
-    age, lots = events["age"], draws.uniform(user_ids, stream=3)
+    user, age = events["user"], events["age"]
 
     def judgeable(held: Array) -> Array:
         both = np.intersect1d(user[held & events["judged"]], user[~held])
-        return np.sort(both[np.argsort(lots[both])[:MOST_USERS]])
+        return np.sort(both[np.argsort(draws.uniform(both, stream=3))[:MOST_USERS]])
 
     cut = np.nanquantile(age, LATEST_SHARE) if not np.isnan(age).all() else -np.inf
-    held = age < cut
-    by_time = len(users := judgeable(held)) >= FEWEST_USERS_BY_TIME
-    if not by_time:
-        pair = (events["user"].astype(np.int64) << 24) + events["item"]
-        held = draws.uniform(pair, stream=4) < RANDOM_SHARE
-        held &= np.isin(user, users := judgeable(held))
-    if len(users) < FEWEST_USERS:
-        return None
+    if len(users := judgeable(age < cut)) >= FEWEST_USERS_BY_TIME:
+        return [_validation(events, trust, facts, age < cut, users, age - cut)]
+    fifth = (5 * draws.uniform((user.astype(np.int64) << 24) + events["item"], stream=4)).astype(
+        int
+    )
+    folds: list[Validation] = []
+    while len(folds) < MOST_FOLDS and sum(len(fold.users) for fold in folds) < MOST_USERS:
+        if len(users := judgeable(held := fifth == len(folds))) < FEWEST_USERS:
+            break
+        folds.append(_validation(events, trust, facts, held & np.isin(user, users), users, None))
+        if len(user) > SEVERAL_FOLDS:
+            break
+    return folds
 
+
+def _validation(
+    events: Table, trust: Table, facts: DataFacts, held: Array, judged: Array, age: Array | None
+) -> Validation:
+    user_ids, user = np.unique(events["user"], return_inverse=True)
+    item_ids, item = np.unique(events["item"], return_inverse=True)
+    users = np.searchsorted(user_ids, judged)
     counts = np.bincount(item[~held], minlength=len(item_ids))
     order = np.argsort(-counts, kind="stable")
     item, items = places(order)[item], min(CATALOGUE, int(np.count_nonzero(counts)))
@@ -71,7 +82,7 @@ def hold_out(
     return Validation(
         facts=facts.model_copy(update={"users": height, "items": items}),
         ratings=from_entries(user[train], item[train], events["rating"][train], height),
-        ages=from_entries(user[train], item[train], age[train] - cut, height) if by_time else None,
+        ages=None if age is None else from_entries(user[train], item[train], age[train], height),
         trust=from_entries(truster, trustee, trust["weight"][inside], height),
         trust_kinds=from_entries(truster, trustee, trust["kind"][inside], height),
         users=users,

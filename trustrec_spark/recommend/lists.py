@@ -70,7 +70,7 @@ def _program(
             join = Similarity(facts, scoring.settings.network)
             similar.append(votes.similar_users(grid, join, wished, counted, network))
         if "related_items" in scoring.voting:
-            related = votes.related_items(grid, wished, counted, chosen["related_regularisation"])
+            related = votes.related_items(grid, wished, counted)
             only_scoring += [wished, related]
         only_scoring += similar
         explaining.append(votes.fetch_voters(grid, wished, scoring.voting, network, *similar))

@@ -41,7 +41,7 @@ def _entries(row: str, unknown: list[float]) -> list[Column]:
 
 def _by_neighbours(data: Dataset, trust: DataFrame, model: Model, pairs: DataFrame) -> DataFrame:
     grid, users = SparkGrid(pairs.sparkSession, data.facts, reach=20), data.facts.users
-    known = pairs.select("user", "item", F.lit(1.0)).dropna().distinct()
+    known = pairs.select("user", "item", F.lit(1).alias("one")).dropna().distinct()
     weights = grid.matrix(trust.select("truster", "trustee", "weight"), users, "trust")
     rows = grid.run(neighbourhood.fetch_deviations, grid.ratings(data.events), weights)
     return grid.gather(

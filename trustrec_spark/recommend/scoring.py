@@ -15,13 +15,13 @@ from trustrec_spark.recommend import neighbourhood
 from trustrec_spark.recommend.catalogue import is_eligible
 from trustrec_spark.schemas import DataFacts
 from trustrec_spark.signals import trend
-from trustrec_spark.signals.popularity import FAINT, popularity
+from trustrec_spark.signals.popularity import FAINT, discounts, popularity
 from trustrec_spark.signals.votes import VOTES, Ballot
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """By `lists.ranking`: the blend `trend · Σ weight · signal`, the rating, or popularity."""
+    """By `lists.ranking`: the blend `boost · Σ weight · signal`, the rating, or popularity."""
 
     facts: DataFacts
     settings: Settings
@@ -53,9 +53,10 @@ class Scoring:
         return np.maximum(self.weights(box, "popularity"), FAINT)
 
     def boosts(self, box: Inbox) -> Array:
-        if not self.trending:
-            return np.ones(self.facts.items, np.float32)
-        return trend.boosts(total(box, "recent"), self.chosen["trend"])
+        boosts = discounts(item_statistics(box)[0], self.chosen.get("novelty", 0))
+        if self.trending:
+            boosts *= trend.boosts(total(box, "recent"), self.chosen["trend"])
+        return boosts
 
     def offer(self, box: Inbox) -> tuple[Array, Array]:
         """The block's eligible items, and their q."""

@@ -22,6 +22,7 @@ INFERRED, REACHED, DECLARED = range(3)  # how a trustee was come by
 SIMILAR_USERS, DAMPING = 200, 0.25
 RELATED_ITEMS, FEWEST_RATERS = 4_000, 3  # the most popular items have an item-to-item term
 RELATED_WORK, FEWEST_RELATED = 2_000_000_000, 200  # events times related items kept per item
+RELATED_RIDGE = 200.0
 REACHED_PULL = 0.1  # against a declared link's, in the regulariser
 INFERRED_SAY = 0.02  # of all inferred trustees together, against that of the similar users
 SILENT_TRUSTEES = 2  # a user's trustees share their say with this many who vote for nothing
@@ -68,7 +69,7 @@ def similar_users(grid: Grid, join: Similarity, wished: Mail, counted: Mail, *li
     return grid.keep(join.search(grid, users, ["cosine"], SIMILAR_USERS, *links))
 
 
-def related_items(grid: Grid, wished: Mail, counted: Mail, regularisation: float) -> Mail:
+def related_items(grid: Grid, wished: Mail, counted: Mail) -> Mail:
     """The item-to-item weights, as "related": the ids of their rows, and the rows."""
 
     def popular(box: Inbox) -> Array:
@@ -86,7 +87,7 @@ def related_items(grid: Grid, wished: Mail, counted: Mail, regularisation: float
             ids, rows = popular(box), empty(0)
             if len(ids):
                 keep = max(FEWEST_RELATED, int(RELATED_WORK / item_statistics(box)[0].sum()))
-                rows = related.item_weights(total(box, "gram"), regularisation, keep)
+                rows = related.item_weights(total(box, "gram"), RELATED_RIDGE, keep)
             yield from box.to_all("related", (ids, rows._replace(columns=ids[rows.columns])))
 
     summed = totals(grid, gram, "gram", wished, counted, only_for=0)
