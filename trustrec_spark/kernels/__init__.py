@@ -12,6 +12,14 @@ Number = Any  # inside a kernel, where scalars are float32 and int32 as often as
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+Width = tuple[int, ...]
+
+
+def width(size: int) -> Width:
+    """A size as the length of a tuple. Numba then compiles for that size, and unrolls its loops."""
+    return (0,) * size
+
+
 def compiled(function: Function) -> Function:
     """Compile with Numba, and keep the machine code on disk so that workers share it.
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, Number, compiled
+from trustrec_spark.kernels import Array, Number, Width, compiled, width
+from trustrec_spark.kernels.prefetch import prefetch_row
 from trustrec_spark.kernels.sparse import Rows
 
 STEPS = 3
@@ -28,7 +29,8 @@ def solve_lists(
     spectrum, basis = np.maximum(spectrum, 0).astype(np.float32), basis.astype(np.float32)
     solved, ridge = start @ basis, ridge.astype(np.float32)
     c = np.float32(confidence)
-    _conjugate_gradients(strengths, others @ basis, spectrum, solved, c, ridge, pull @ basis, steps)
+    others, pull, rank = others @ basis, pull @ basis, width(len(gram))
+    _conjugate_gradients(strengths, others, spectrum, solved, c, ridge, pull, steps, rank)
     return solved @ basis.T
 
 
@@ -42,15 +44,18 @@ def _conjugate_gradients(
     ridge: Array,
     pull: Array,
     steps: int,
+    factors: Width,
 ) -> None:
-    rank, zero = others.shape[1], np.float32(0)
+    rank, zero = len(factors), np.float32(0)
     x, diagonal = np.zeros(rank, np.float32), np.zeros(rank, np.float32)
     residual, direction, product = x.copy(), x.copy(), x.copy()
     for row in range(len(solved)):
         for k in range(rank):
             x[k], diagonal[k] = solved[row, k], spectrum[k] + ridge[row]
             residual[k] = pull[row, k] - diagonal[k] * x[k]
-        _accumulate(strengths, row, others, x, np.float32(1) + confidence, -confidence, residual)
+        _accumulate(
+            strengths, row, others, x, np.float32(1) + confidence, -confidence, residual, factors
+        )
         size = zero
         for k in range(rank):
             direction[k] = residual[k] / diagonal[k]
@@ -60,7 +65,7 @@ def _conjugate_gradients(
                 break
             for k in range(rank):
                 product[k] = diagonal[k] * direction[k]
-            _accumulate(strengths, row, others, direction, zero, confidence, product)
+            _accumulate(strengths, row, others, direction, zero, confidence, product, factors)
             curvature = zero
             for k in range(rank):
                 curvature += direction[k] * product[k]
@@ -78,7 +83,14 @@ def _conjugate_gradients(
 
 @compiled
 def _accumulate(
-    strengths: Rows, row: int, y: Array, x: Array, offset: Number, slope: Number, out: Array
+    strengths: Rows,
+    row: int,
+    y: Array,
+    x: Array,
+    offset: Number,
+    slope: Number,
+    out: Array,
+    factors: Width,
 ) -> None:
     """`out += Σ s·(offset + slope · y·x)·y` over a row's entries, four at a time for speed."""
     columns, values, last = strengths.columns, strengths.values, strengths.starts[row + 1]
@@ -86,8 +98,10 @@ def _accumulate(
     for entry in range(strengths.starts[row], last, 4):
         e1, e2, e3 = min(entry + 1, last - 1), min(entry + 2, last - 1), min(entry + 3, last - 1)
         y0, y1, y2, y3 = columns[entry], columns[e1], columns[e2], columns[e3]
+        for n in range(4 if offset else 0):  # the later passes find the rows in the cache
+            prefetch_row(y, columns, entry + n)
         w0 = w1 = w2 = w3 = zero
-        for k in range(len(x)):
+        for k in range(len(factors)):
             w0 += y[y0, k] * x[k]
             w1 += y[y1, k] * x[k]
             w2 += y[y2, k] * x[k]
@@ -96,5 +110,5 @@ def _accumulate(
         w1 = values[e1] * (offset + slope * w1) if e1 > entry else zero
         w2 = values[e2] * (offset + slope * w2) if e2 > e1 else zero
         w3 = values[e3] * (offset + slope * w3) if e3 > e2 else zero
-        for k in range(len(x)):
+        for k in range(len(factors)):
             out[k] += w0 * y[y0, k] + w1 * y[y1, k] + w2 * y[y2, k] + w3 * y[y3, k]

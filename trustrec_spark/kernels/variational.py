@@ -7,7 +7,8 @@ triangle, packed row by row, is the row's *moments*; they start with E[y].
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, compiled
+from trustrec_spark.kernels import Array, Width, compiled, width
+from trustrec_spark.kernels.prefetch import prefetch_row
 from trustrec_spark.kernels.sparse import Rows
 
 FLOAT32_RUN = 512  # terms summed in float32 before they are added to a float64 total
@@ -20,7 +21,6 @@ def moments_of(points: Array) -> Array:
     return np.ascontiguousarray(y[:, first] * y[:, second])
 
 
-@compiled
 def solve_ratings(
     ratings: Rows, others: Array, noise: float, precision: Array, means: Array
 ) -> tuple[Array, Array, Array, float, float]:
@@ -29,13 +29,21 @@ def solve_ratings(
     Returns the rows, their moments, the summed covariance of the rows that have ratings, and
     the squared error: its expectation, and its value with this side at its means.
     """
-    height, size = means.shape
-    packed = others.shape[1]
+    return _solve(ratings, others, noise, precision, means, width(means.shape[1]))
+
+
+@compiled
+def _solve(
+    ratings: Rows, others: Array, noise: float, precision: Array, means: Array, columns: Width
+) -> tuple[Array, Array, Array, float, float]:
+    height, size = len(means), len(columns)
+    packed = (size + 1) * (size + 2) // 2
     solved = np.empty((height, size), np.float32)
     moments = np.empty((height, packed), np.float32)
     covariance = np.zeros((size, size))
     expected_error = error = 0.0
     run, total = np.zeros(packed, np.float32), np.zeros(packed)
+    weighted_run = np.zeros(size + 1, np.float32)
     gram, inverse = np.zeros((size + 1, size + 1)), np.zeros((size, size))
     weighted, target, x = np.zeros(size + 1), np.zeros(size), np.zeros(size)
     for row in range(height):
@@ -44,16 +52,20 @@ def solve_ratings(
         weighted.fill(0)
         squares = 0.0
         for start in range(first, last, FLOAT32_RUN):
-            for entry in range(start, min(start + FLOAT32_RUN, last)):
-                other, rating = ratings.columns[entry], ratings.values[entry]
+            for entry in range(np.uint64(start), np.uint64(min(start + FLOAT32_RUN, last))):
+                other, rating = np.uint32(ratings.columns[entry]), ratings.values[entry]
+                prefetch_row(others, ratings.columns, entry)
                 for k in range(packed):
                     run[k] += others[other, k]
                 for k in range(size + 1):
-                    weighted[k] += rating * others[other, k]
+                    weighted_run[k] += rating * others[other, k]
                 squares += rating * rating
             for k in range(packed):
                 total[k] += run[k]
                 run[k] = 0
+            for k in range(size + 1):
+                weighted[k] += weighted_run[k]
+                weighted_run[k] = 0
         k = 0
         for a in range(size + 1):
             for b in range(a, size + 1):
@@ -64,7 +76,7 @@ def solve_ratings(
             for b in range(size):
                 inverse[a, b] = gram[a, b] / noise + precision[a, b]
                 target[a] += precision[a, b] * means[row, b]
-        _invert(inverse)
+        _invert(inverse, columns)
         for a in range(size):
             x[a] = 0
             for b in range(size):
@@ -92,9 +104,9 @@ def solve_ratings(
 
 
 @compiled
-def _invert(matrix: Array) -> None:
+def _invert(matrix: Array, columns: Width) -> None:
     """Gauss-Jordan in place. A positive definite matrix needs no pivoting."""
-    size = len(matrix)
+    size = len(columns)
     for p in range(size):
         scale = 1 / matrix[p, p]
         matrix[p, p] = 1

@@ -1,0 +1,34 @@
+"""Asking the processor for a factor row before it is needed. Half steps wait on memory."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from trustrec_spark.kernels import Array, Number, compiled
+
+AHEAD = 16  # entries
+LINE = 64  # bytes
+
+
+@compiled
+def prefetch_row(matrix: Array, columns: Array, entry: Number) -> None:
+    """Start loading the row of `matrix` that is named some way after `entry` in `columns`."""
+    row = (
+        matrix.ctypes.data + columns[min(int(entry) + AHEAD, len(columns) - 1)] * matrix.strides[0]
+    )
+    for offset in range(0, matrix.strides[0] + LINE - 1, LINE):
+        _prefetch(row + offset)
+
+
+@intrinsic
+def _prefetch(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, flag = builder.inttoptr(arguments[0], cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind)
+        builder.call(function, [pointer, flag(0), flag(3), flag(1)])  # read, keep close, data
+
+    return types.void(types.intp), generate
