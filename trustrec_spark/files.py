@@ -8,7 +8,10 @@ import secrets
 from pathlib import Path
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
+
+from trustrec_spark.errors import InputError
 
 
 def locate(spark: SparkSession, path: str) -> tuple[Any, Any]:
@@ -36,6 +39,23 @@ def literal(path: str) -> str:
 def absolute(spark: SparkSession, path: str) -> str:
     system, location = locate(spark, path)
     return system.makeQualified(location).toString()
+
+
+def check_writable(spark: SparkSession, folder: str) -> None:
+    """Refuse an output folder before any work is done for it, and leave nothing behind."""
+    try:
+        system, location = locate(spark, absolute(spark, folder))
+        while not system.exists(location) and location.getParent() is not None:
+            location = location.getParent()
+        if system.isFile(location):
+            raise InputError(f"--output {folder}: {location.getName()} is a file. Give a folder.")
+        probe = locate(spark, f"{location.toString()}/.trustrec-{secrets.token_hex(4)}")[1]
+        if system.getUri().getScheme() == "file":  # elsewhere, rights may start at the folder
+            system.create(probe, False).close()
+            system.delete(probe, False)
+    except Py4JJavaError as error:
+        cause = error.java_exception.getMessage()
+        raise InputError(f"--output {folder} cannot be written: {cause}. Choose another.") from None
 
 
 def exists(spark: SparkSession | None, path: str) -> bool:

@@ -129,3 +129,8 @@ def test_latest_never_moves_back_to_an_earlier_run(spark, tmp_path):
 )
 def test_credentials_are_redacted_and_nothing_else(text, shown):
     assert files.redact(text) == shown
+
+
+@pytest.mark.parametrize("folder", ["nosuchstore://bucket/out", "/proc/out"])
+def test_an_output_that_cannot_be_written_is_refused_at_once(spark, inputs, folder):
+    assert "cannot be written" in trustrec("run", *inputs, "--output", folder, status=2).stderr

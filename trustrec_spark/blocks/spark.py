@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark import StorageLevel
+from pyspark import RDD, StorageLevel
+from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType, _parse_datatype_string
@@ -68,8 +69,8 @@ class SparkGrid(Grid):
     def scatter(self, frame: DataFrame, build: Callable[[pa.Table, Inbox], list[Letter]]) -> Mail:
         """Send each row to the block that owns its first column, and let `build` shape them."""
         schema = to_arrow_schema(frame.schema)
-        parcels = frame.mapInArrow(partial(_cut, self.blocks), "block int, parcel binary").rdd
-        mail = parcels.mapPartitionsWithIndex(_addressed).partitionBy(self.blocks, _address)
+        parcels = frame.mapInArrow(partial(_cut, self.blocks), "parcel binary")
+        mail = _raw(parcels).mapPartitionsWithIndex(_addressed).partitionBy(self.blocks, _address)
 
         def unpack(box: Inbox) -> list[Letter]:
             batches = [pa.ipc.read_record_batch(parcel, schema) for parcel in box.all("rows")]
@@ -146,14 +147,15 @@ def _run_alone(program: Callable[..., Mail], arguments: int, mail: Iterable[Deli
 
 
 def _cut(blocks: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Parcels: the rows for one block as an Arrow batch, and then that block's number."""
     for table in _tables(batches):
         owners = (table[0].to_numpy() % blocks).astype(np.min_scalar_type(blocks))
         order = np.argsort(owners, kind="stable")
         (batch,) = table.take(order).combine_chunks().to_batches()
         start = 0
         for block, size in enumerate(np.bincount(owners)):
-            parcel = batch.slice(start, size).serialize().to_pybytes()
-            yield pa.record_batch([pa.array([block], pa.int32()), [parcel]], ["block", "parcel"])
+            parcel = b"".join([batch.slice(start, size).serialize(), block.to_bytes(4)])
+            yield pa.record_batch([[parcel]], ["parcel"])
             start += size
 
 
@@ -169,9 +171,16 @@ def _tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(waiting)
 
 
-def _addressed(partition: int, parcels: Iterable[Any]) -> Iterator[Delivery]:
-    for number, (block, parcel) in enumerate(parcels):
-        yield block, ("rows", (partition, number), parcel)
+def _raw(parcels: DataFrame) -> RDD:
+    """One binary column as bytes. `DataFrame.rdd` would pickle each value as Latin-1 text."""
+    context: Any = parcels.sparkSession.sparkContext
+    values = getattr(parcels._jdf, "as")(context._jvm.org.apache.spark.sql.Encoders.BINARY())
+    return RDD(values.javaRDD(), context, NoOpSerializer())
+
+
+def _addressed(partition: int, parcels: Iterable[bytes]) -> Iterator[Delivery]:
+    for number, parcel in enumerate(parcels):
+        yield int.from_bytes(parcel[-4:]), ("rows", (partition, number), parcel)
 
 
 def _pack(

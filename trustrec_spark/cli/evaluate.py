@@ -59,6 +59,7 @@ def evaluate(
         raise InputError(f"--attack {attack}: the kinds are {', '.join(shilling.ATTACKS)}.")
     plan = {"kind": attack, "size": attack_size, "seed": seed}
     with options.spark_for(asdict(inputs).values()) as spark:
+        files.check_writable(spark, output)
         data = ingest.read(spark, inputs, settings)
         for line in ingest.describe(data.facts):
             logging.getLogger(__name__).info("%s", line)

@@ -17,6 +17,7 @@ def predict(run: str, pairs: str, output: str) -> None:
     from trustrec_spark import pipeline
 
     with options.spark_for([pairs, run]) as spark:
+        files.check_writable(spark, output)
         if files.children(spark, output):
             raise InputError(f"{output} exists, and is left alone. Give a new --output.")
         pipeline.predict(spark, run, pairs).write.mode("append").parquet(output)

@@ -66,7 +66,7 @@ class PmfSettings(Section):
     rank: Annotated[int, Field(ge=0, le=64)] = 10
     """Factors besides the bias."""
     iterations: Count = 12
-    """Iterations of a cold start. A warm start takes a quarter of them."""
+    """Iterations of a cold start. A warm start takes a sixth of them."""
     biases: bool = True
     """Whether users and items have a bias."""
     features: bool = True
@@ -86,8 +86,8 @@ class ListSettings(Section):
     """What lists are ordered by: the blend of the signals below, predicted rating or popularity."""
     rank: Annotated[int, Field(ge=1, le=512)] = 64
     """Factors."""
-    iterations: Count = 10
-    """Iterations of a cold start. A warm start takes a quarter of them."""
+    iterations: Count = 16
+    """Iterations of a cold start. A warm start takes a sixth of them."""
     regularisation: Positive | None = None
     """λ on both sides' factors."""
     confidence: Weight | None = None

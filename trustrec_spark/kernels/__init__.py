@@ -13,11 +13,22 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 Width = tuple[int, ...]
+_ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 
 def width(size: int) -> Width:
     """A size as the length of a tuple. Numba then compiles for that size, and unrolls its loops."""
     return (0,) * size
+
+
+def inlined(function: Function) -> Function:
+    """For a kernel's small helpers. A call would count a reference to each array that it passes."""
+    return cast(
+        Function,
+        numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_ARITHMETIC)(
+            function
+        ),
+    )
 
 
 def compiled(function: Function) -> Function:
@@ -26,7 +37,7 @@ def compiled(function: Function) -> Function:
     Numba keeps it beside the source or in the user's cache folder. A YARN or Kubernetes container
     may be able to write to neither, and then gets a folder of its own.
     """
-    jit = numba.njit(cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+    jit = numba.njit(cache=True, **_ARITHMETIC)
     try:
         return cast(Function, jit(function))
     except RuntimeError:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, compiled
+from trustrec_spark.kernels import Array, Number, compiled, inlined
 from trustrec_spark.kernels.sparse import Rows
 from trustrec_spark.kernels.topk import offer
 
@@ -98,36 +98,43 @@ def search(
 
     `raters` has a row per item. Its columns, and those of `barred`, are rows of `b`.
     """
-    slot, met = np.full(len(b), -1, np.int32), np.empty(len(b), np.int32)
-    sums = np.zeros((len(b), _SUMS), np.float32)
+    met, sums = np.empty(len(b) + 1, np.uint32), np.zeros((len(b), _SUMS), np.float32)
     for u in range(len(a)):
         count = 0
         for entry in range(own.starts[u], own.starts[u + 1]):
-            item, rating = own.columns[entry], own.values[entry]
-            for other in range(raters.starts[item], raters.starts[item + 1]):
-                v = raters.columns[other]
-                if slot[v] < 0:
-                    slot[v], met[count] = count, v
-                    count += 1
-                theirs = raters.values[other]
-                _add(sums, slot[v], rating, a[u, MEAN], theirs, b[v, MEAN], rare[item])
+            item, rating, mean = own.columns[entry], own.values[entry], a[u, MEAN]
+            for other in range(np.uint64(raters.starts[item]), np.uint64(raters.starts[item + 1])):
+                v: Number = np.uint32(raters.columns[other])
+                met[count] = v
+                count += sums[v, _COMMON] == 0
+                _add(sums, v, rating, mean, raters.values[other], b[v, MEAN], rare[item])
         for entry in range(barred.starts[u], barred.starts[u + 1]):
-            slot[barred.columns[entry]] = -1
+            sums[barred.columns[entry], _COMMON] = 0
         for m in range(len(codes)):
-            kept, kept_scores = ids[m, u], scores[m, u]
+            code, kept, kept_scores = codes[m], ids[m, u], scores[m, u]
             for n in range(count):
                 v = met[n]
-                if slot[v] >= 0:
-                    score = np.float32(_measure(codes[m], sums, n, a, u, b, v, terms))
+                if _ceiling(code, sums, v, a, u, b, terms) >= max(kept_scores[0], 1e-30):
+                    score = np.float32(_measure(code, sums, v, a, u, b, v, terms))
                     if score > 0 and score >= kept_scores[0]:
                         offer(kept, kept_scores, b_ids[v], score)
         for n in range(count):
-            slot[met[n]] = -1
             for k in range(_SUMS):
-                sums[n, k] = 0
+                sums[met[n], k] = 0
 
 
-@compiled
+@inlined
+def _ceiling(code: int, sums: Array, v: int, a: Array, u: int, b: Array, terms: Terms) -> float:
+    """A cheap bound on a measure, which spares most candidates the full formula."""
+    if sums[v, _COMMON] == 0 or (code == 6 and sums[v, _RARE] < terms.fewest_rare):
+        return 0.0
+    if code == 12:
+        most = terms.beta * sums[v, _COMMON] / max(a[u, SIZE], b[v, SIZE])
+        return most + (1 - terms.beta) * _group(a, u, b, v) + TOLERANCE
+    return np.inf
+
+
+@inlined
 def _add(
     sums: Array, n: int, mine: float, my_mean: float, theirs: float, their_mean: float, rare: bool
 ) -> None:
@@ -144,7 +151,7 @@ def _add(
         sums[n, _RARE_CROSS] += own * other
 
 
-@compiled
+@inlined
 def _measure(
     code: int, sums: Array, n: int, a: Array, u: int, b: Array, v: int, terms: Terms
 ) -> float:
@@ -170,13 +177,20 @@ def _measure(
     ptrust = jmsd * pre * success  # I9
     if code <= 10:
         return jmsd if code == 7 else pre if code == 8 else success if code == 9 else ptrust
-    group = 0.0
-    for k in range(GROUPS, a.shape[1]):
-        group += a[u, k] * b[v, k]  # I13
+    group = _group(a, u, b, v)
     return group if code == 11 else terms.beta * ptrust + (1 - terms.beta) * group  # I14
 
 
-@compiled
+@inlined
+def _group(a: Array, u: int, b: Array, v: int) -> Number:
+    """In-group membership (I13)."""
+    cosine = np.float32(0)
+    for k in range(GROUPS, a.shape[1]):
+        cosine += a[u, k] * b[v, k]
+    return cosine
+
+
+@inlined
 def _preference(mean_gap: float, variance_gap: float) -> float:
     """Pre (I11)."""
     if mean_gap < TOLERANCE <= variance_gap:
@@ -186,7 +200,7 @@ def _preference(mean_gap: float, variance_gap: float) -> float:
     return np.exp(-mean_gap * variance_gap)
 
 
-@compiled
+@inlined
 def _ratio(above: float, below: float) -> float:
     """Rounding must not give a sign to a sum that cancels, since F18 turns on that sign."""
     return above / below if below > 1e-10 and abs(above) > TOLERANCE * below else 0.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, compiled
+from trustrec_spark.kernels import Array, compiled, inlined
 from trustrec_spark.kernels.sparse import Rows
 
 PATHS_USED = 3
@@ -58,7 +58,7 @@ def indirect_trust(
     return trust, strongest
 
 
-@compiled
+@inlined
 def _difference(
     ratings: Rows, t: int, bias: float, means: Array, marks: Array, pair: int, items: int
 ) -> float:

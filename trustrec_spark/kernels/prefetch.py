@@ -7,13 +7,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from trustrec_spark.kernels import Array, Number, compiled
+from trustrec_spark.kernels import Array, Number, inlined
 
 AHEAD = 16  # entries
 LINE = 64  # bytes
 
 
-@compiled
+@inlined
 def prefetch_row(matrix: Array, columns: Array, entry: Number) -> None:
     """Start loading the row of `matrix` that is named some way after `entry` in `columns`."""
     row = (

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, Number, compiled
+from trustrec_spark.kernels import Array, Number, compiled, inlined
 from trustrec_spark.kernels.sparse import Rows, find
 from trustrec_spark.kernels.topk import offer
 
@@ -167,13 +167,13 @@ def _enter(heap: Array, scores: Array, item: Number, score: Number) -> Number:
     return _floor(scores[0])
 
 
-@compiled
+@inlined
 def _floor(worst: Number) -> Number:
     """A score that is surely below what could enter a heap with this root."""
     return np.float32(worst - abs(worst) * SLACK - 1e-30)
 
 
-@compiled
+@inlined
 def _dot(vector: Array, matrix: Array, row: int) -> Number:
     total = np.float32(0)
     for k in range(len(vector)):

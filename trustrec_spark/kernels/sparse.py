@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, compiled
+from trustrec_spark.kernels import Array, compiled, inlined
 
 
 class Rows(NamedTuple):
@@ -190,7 +190,7 @@ def entry_numbers(matrix: Rows, at: Rows) -> Array:
     return found
 
 
-@compiled
+@inlined
 def find(matrix: Rows, row: int, column: int) -> int:
     """The entry at a row and a column of a matrix whose columns ascend, or -1."""
     low, high = matrix.starts[row], matrix.starts[row + 1]

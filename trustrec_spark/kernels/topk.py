@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, Number, compiled
+from trustrec_spark.kernels import Array, Number, compiled, inlined
 from trustrec_spark.kernels.sparse import Rows, offsets
 
 NOBODY = np.iinfo(np.int32).max
@@ -34,7 +34,7 @@ def best_entries(rows: Rows, k: int) -> Rows:
     return Rows(starts, entries, scores)
 
 
-@compiled
+@inlined
 def offer(ids: Array, scores: Array, candidate: Number, score: Number) -> None:
     """Put a candidate in the heap if it beats the root."""
     if score > scores[0] or (score == scores[0] and candidate < ids[0]):
@@ -57,7 +57,7 @@ def _sink(ids: Array, scores: Array, size: int, candidate: int, score: float) ->
     ids[at], scores[at] = candidate, score
 
 
-@compiled
+@inlined
 def _worse(score: float, candidate: int, other_score: float, other: int) -> bool:
     return score < other_score or (score == other_score and candidate > other)
 

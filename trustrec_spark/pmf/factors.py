@@ -19,7 +19,7 @@ from trustrec_spark.config import Settings
 from trustrec_spark.schemas import FACTORS, DataFacts, Dataset, Model, ModelFacts
 from trustrec_spark.signals.votes import regularising
 
-WARM_SHARE = 0.25  # of the iterations
+WARM_SHARE = 1 / 6  # of the iterations
 
 
 def factorise(

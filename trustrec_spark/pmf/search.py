@@ -19,7 +19,7 @@ SIGNALS = ("factors", *votes.VOTES, "popularity")
 COSTLY = ("similar_users", "related_items")
 MULTIPLES = (0, 0.125, 0.25, 0.5, 1, 2, 4)  # of the weight that puts a signal level with the others
 STEPS = ({"regularisation": 1.5}, {"regularisation": 2, "confidence": 2.5})
-DOUBT = 1.0  # standard errors by which a move must gain
+DOUBT, WEIGHT_DOUBT = 1.0, 1.5  # standard errors by which a move must gain
 
 
 def defaults(facts: DataFacts) -> Choice:
@@ -47,7 +47,10 @@ def defaults(facts: DataFacts) -> Choice:
 def search(
     folds: Sequence[Validation], rank: int, limit: int | None, start: Choice, fixed: Collection[str]
 ) -> ModelFacts:
-    """Improve on `start`, leaving the `fixed` names alone. `limit` is `network.max_raters`."""
+    """Improve on `start`, leaving the `fixed` names alone.
+
+    `limit` is the `network.max_raters` of the whole data, if the folds are a sample of it.
+    """
     trials, climber = [Trial(fold, rank, limit) for fold in folds], _Climber(start, fixed)
     factors = _pooled(trial.judge_factors for trial in trials)
     if folds[0].ages is not None:
@@ -60,7 +63,7 @@ def search(
     climber.try_each(factors, [{"novelty": power} for power in (0.05, 0.1)])
 
     blends = [trial.blend(climber.choice, "", SIGNALS) for trial in trials]
-    climber.weigh(blends)
+    climber.weigh(blends, thrifty=limit is not None)
     if np.count_nonzero(folds[0].trust.sizes[folds[0].users]) >= FEWEST_USERS:
         climber.weigh([t.blend(climber.choice, "newcomer_", NEWCOMER_SIGNALS) for t in trials])
     only_popular = dict.fromkeys(SIGNALS, 0.0) | {"popularity": 1.0}
@@ -87,7 +90,7 @@ class _Climber:
     def __init__(self, start: Choice, fixed: Collection[str]) -> None:
         self.choice, self.fixed = dict(start), fixed
 
-    def try_each(self, judge: Judge, moves: Iterable[Choice]) -> bool:
+    def try_each(self, judge: Judge, moves: Iterable[Choice], doubt: float = DOUBT) -> bool:
         """Make the best of some moves if its gain is more than chance, and say whether it was."""
         moved = (self.choice | {k: v for k, v in m.items() if k not in self.fixed} for m in moves)
         tried = [(judge(choice), choice) for choice in moved if choice != self.choice]
@@ -95,7 +98,7 @@ class _Climber:
             return False
         scores, choice = max(tried, key=lambda pair: pair[0].mean())
         gains = scores - judge(self.choice)
-        if gains.mean() <= DOUBT * gains.std() / len(gains) ** 0.5:
+        if gains.mean() <= doubt * gains.std() / len(gains) ** 0.5:
             return False
         self.choice = choice
         return True
@@ -111,13 +114,17 @@ class _Climber:
             if steps:
                 return
 
-    def weigh(self, blends: Sequence[Blend]) -> None:
-        """Coordinate ascent on the signals' weights."""
+    def weigh(self, blends: Sequence[Blend], thrifty: bool = False) -> None:
+        """Coordinate ascent on the signals' weights, from where the main ones have equal say.
+
+        `thrifty` drops a costly signal that gains nothing.
+        """
         sizes, judge = blends[0].sizes(), _pooled(blend.judge for blend in blends)
-        level = next(iter(sizes.values()), 1.0)
+        level = {name: next(iter(sizes.values())) / size for name, size in sizes.items()}
+        costly = [name for name in COSTLY if name in sizes and name not in self.fixed]
+        self.choice |= {name: level[name] for name in costly}
         for name in [*sizes] * 2:
-            self.try_each(judge, [{name: level / sizes[name] * by} for by in MULTIPLES])
-        # A signal that gains nothing is not worth its time.
-        for name in [n for n in COSTLY if n in sizes and n not in self.fixed]:
+            self.try_each(judge, [{name: level[name] * by} for by in MULTIPLES], WEIGHT_DOUBT)
+        for name in costly if thrifty else ():
             if judge(self.choice | {name: 0.0}).mean() >= judge(self.choice).mean():
                 self.choice[name] = 0.0

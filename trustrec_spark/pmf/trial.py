@@ -21,7 +21,7 @@ from trustrec_spark.trust.similarity import Similarity
 
 Choice = dict[str, float]
 
-ITERATIONS = 6
+ITERATIONS = 8
 DEPTH, FACTORS_DEPTH = 20, 50  # NDCG is less noisy at these depths than at 10
 CANDIDATES = 40  # per user and signal
 

@@ -23,13 +23,11 @@ class Output:
     """Nothing here replaces or deletes a file that trustrec did not write, or one of `inputs`."""
 
     def __init__(self, spark: SparkSession, path: str, inputs: Iterable[str] = ()) -> None:
+        files.check_writable(spark, path)
         self.spark, self.path = spark, path.rstrip("/")
         self.inputs = [files.absolute(spark, name) + "/" for name in inputs]
         if any(f"{files.absolute(spark, path)}/".startswith(name) for name in self.inputs):
             raise InputError(f"--output {path} lies in an input. Choose a folder outside it.")
-        system, location = files.locate(spark, path)
-        if system.isFile(location):
-            raise InputError(f"--output {path} is a file. Give a folder.")
 
     def latest(self) -> Run | None:
         pointer = f"{self.path}/{LATEST}"

@@ -1,0 +1,57 @@
+"""The manual's examples, run as they are written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from runs import ROOT, trustrec
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def folder(spark, planted, output, monkeypatch):
+    """A working folder with the files that the examples name, and a run in `out`."""
+    work = output.with_name("work")
+    planted.write(work)
+    output.rename(work / "out")
+    planted.tables["ratings"].iloc[:5, :2].to_csv(work / "pairs.csv", index=False)
+    monkeypatch.chdir(work)
+    # The shared JVM keeps its own working folder, so it needs the names spelt out.
+    return lambda text: re.sub(
+        r"(?<![\w/])(\w+\.csv|out|scored)\b(?! =| /)", lambda m: str(work / m[0]), text
+    )
+
+
+def test_the_python_page(folder):
+    names = {}
+    for code in examples("docs/python.md", "python"):
+        exec(folder(code), names)
+    assert names["published"].count() == names["named"].count() == 5 * names["data"].facts.users
+    assert names["results"].where("metric = 'ndcg'").first().value > 0
+
+
+def test_the_outputs_page(folder):
+    names = {}
+    exec(*examples("docs/outputs.md", "python"), names)
+    assert names["lists"]["rank"].max() == 10
+    printed = [
+        trustrec(*shlex.split(folder(line))[1:]) for line in examples("docs/outputs.md", "sh")
+    ]
+    assert len(printed) == 2
+    assert list(Path("scored").glob("*.parquet"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
