@@ -22,13 +22,10 @@ def width(size: int) -> Width:
 
 
 def inlined(function: Function) -> Function:
-    """For a kernel's small helpers. A call would count a reference to each array that it passes."""
-    return cast(
-        Function,
-        numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_ARITHMETIC)(
-            function
-        ),
-    )
+    """For small helpers that only kernels call. Python cannot call these."""
+    options = _ARITHMETIC.copy()
+    options.update(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return cast(Function, numba.njit(**options)(function))
 
 
 def compiled(function: Function) -> Function:

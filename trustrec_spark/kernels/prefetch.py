@@ -20,7 +20,7 @@ def prefetch_row(matrix: Array, columns: Array, entry: Number) -> None:
         matrix.ctypes.data + columns[min(int(entry) + AHEAD, len(columns) - 1)] * matrix.strides[0]
     )
     for offset in range(0, matrix.strides[0] + LINE - 1, LINE):
-        _prefetch(row + offset)
+        _prefetch(row + offset)  # type: ignore[call-arg]
 
 
 @intrinsic
