@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py SCRATCH [--ratings 10000000]
 
-MLlib gets the fastest of its block counts, with the system's OpenBLAS and without.
+MLlib gets the faster of one and two blocks per core, with the system's OpenBLAS and without.
 """
 
 import argparse
@@ -119,7 +119,7 @@ def mllib(folder: Path, ratings: int, native: bool, job: str, blocks: int | None
     cores = spark.sparkContext.defaultParallelism
     fit(cores, 2, events.where("user < 2000 and item < 2000"))
     if blocks is None:
-        return {count: timed(fit, count, 2)[0] for count in (cores, 2 * cores, 5 * cores)}
+        return {count: timed(fit, count, 2)[0] for count in (cores, 2 * cores)}
     seconds, model = timed(fit, blocks, ITERATIONS)
     factors = matrix(model.userFactors, "features"), matrix(model.itemFactors, "features")
     if job == "ratings":

@@ -113,15 +113,20 @@ def test_similar_items_come_from_the_same_group(community):
     assert all(r.item != r.similar_item and r.item // 6 == r.similar_item // 6 for r in rows)
 
 
-def test_results_do_not_depend_on_blocks_partitions_or_catalogue_parts(
-    community, lists, monkeypatch
-):
-    monkeypatch.setattr(catalogue, "PART_ITEMS", 5)
+def test_results_do_not_depend_on_partitions(community, lists):
     data, trust, _ = community.parts
-    again = Fitted(replace(data, events=data.events.repartition(7)), 2, trust).lists(top_n=3)
-    for user, rows in lists.items():
-        assert items_of(again[user]) == items_of(rows)
-        assert [r.score for r in again[user]] == pytest.approx([r.score for r in rows], abs=1e-3)
+    again = Fitted(replace(data, events=data.events.repartition(7)), trust=trust).lists(top_n=3)
+    assert {u: rows for u, rows in lists.items() if rows} == again
+
+
+def test_blocks_and_catalogue_parts_change_scores_only_by_rounding(community, monkeypatch):
+    whole = community.lists(top_n=12)
+    monkeypatch.setattr(catalogue, "PART_ITEMS", 5)
+    again = Fitted(community.data, 2, community.parts[1]).lists(top_n=12)
+    assert again.keys() == whole.keys()
+    for user, rows in whole.items():
+        scores = {row.item: row.score for row in rows}
+        assert {row.item: row.score for row in again[user]} == pytest.approx(scores, abs=2e-4)
 
 
 def test_a_flagged_user_adds_no_popularity_and_still_gets_unseen_items(spark):

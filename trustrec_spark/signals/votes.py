@@ -23,7 +23,7 @@ SIMILAR_USERS, DAMPING = 200, 0.25
 RELATED_ITEMS, FEWEST_RATERS = 4_000, 3  # the most popular items have an item-to-item term
 RELATED_WORK, FEWEST_RELATED = 2_000_000_000, 200  # events times related items kept per item
 RELATED_RIDGE = 200.0
-REACHED_PULL = 0.1  # against a declared link's, in the regulariser
+REACHED_PULL = 0.02  # against a declared link's, in the regulariser
 INFERRED_SAY = 0.02  # of all inferred trustees together, against that of the similar users
 SILENT_TRUSTEES = 2  # a user's trustees share their say with this many who vote for nothing
 

@@ -13,7 +13,7 @@ from trustrec_spark.config.models import NetworkSettings
 log = logging.getLogger(__name__)
 
 NARROWEST_BEAM = 20
-PATHS_PER_HOP = 200_000  # small data gets a beam as wide as this allows
+PATHS_PER_HOP, WIDE_HOPS = 900_000, 4  # up to that hop, small data gets a beam that wide
 
 
 def bounds(settings: NetworkSettings, users: int) -> tuple[int, int]:
@@ -43,7 +43,8 @@ def find_paths(
         longer = extend(vertices, walks, steps)
         if distrust is not None:
             longer = longer.join(distrust.toDF("src", "dst"), ["src", "dst"], "left_anti")
-        walks = settled(_strongest(longer, beam), "dst")
+        width = beam if hops <= WIDE_HOPS or settings.beam else NARROWEST_BEAM
+        walks = settled(_strongest(longer, width), "dst")
         found.append(walks.select("src", "path", "strength", "rank"))
         count = walks.count()
         log.debug(f"{count:,} paths of {hops} hops")
