@@ -23,13 +23,14 @@ from trustrec_spark import recommend, session
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config import Settings
 from trustrec_spark.pmf.factors import factorise
+from trustrec_spark.pmf.tuning import choose
 from trustrec_spark.schemas import TRUST, ModelFacts
 
-ITERATIONS, CONFIDENCE, REGULARISATION = 10, 5.0, 40.0
+ITERATIONS = 10
 JUDGED_USERS = 5_000
 MLLIB_JOBS = {
     "ratings": {"rank": 10, "regParam": 0.05},
-    "lists": {"rank": 64, "regParam": 0.1, "implicitPrefs": True, "alpha": CONFIDENCE},
+    "lists": {"rank": 64, "regParam": 0.1, "implicitPrefs": True, "alpha": 5.0},
 }
 NO_NATIVE = " ".join(f"-Ddev.ludovic.netlib.{part}.nativeLib=none" for part in ("blas", "lapack"))
 
@@ -68,10 +69,9 @@ def consume(*frames: DataFrame) -> None:
         frame.write.format("noop").mode("overwrite").save()
 
 
-def ours(folder: Path, ratings: int) -> dict[str, tuple[float, float | None]]:
+def ours(folder: Path, ratings: int) -> dict[str, Any]:
     spark = session.start(20 * ratings)
     data, trust = dense_dataset(spark, folder), spark.createDataFrame([], TRUST).limit(0)
-    chosen = {"confidence": CONFIDENCE, "regularisation": REGULARISATION, "trust_pull": 0}
 
     def fit(settings: Settings, facts: ModelFacts) -> Any:
         model = factorise(data, trust, settings, facts)
@@ -93,12 +93,14 @@ def ours(folder: Path, ratings: int) -> dict[str, tuple[float, float | None]]:
     data.facts.explicit = False  # every rating counts as one interaction, as for the peers
     biases_only = {"rank": 0, "iterations": 1, "features": False}
     settings = Settings(pmf=biases_only, lists={"iterations": ITERATIONS})
+    tuned = choose(data, trust, settings.lists).chosen  # timed in the whole run, not here
+    chosen = {name: tuned[name] for name in ("confidence", "regularisation", "trust_pull")}
     seconds, model = timed(fit, settings, ModelFacts(chosen=chosen | {"factors": 1}))
     tables = [settled(table, "id") for table in (model.user_factors, model.item_factors)]
     found["lists"] = seconds, ndcg(folder, *(matrix(table, "list_factors") for table in tables))
     model = type(model)(*tables, model.facts)
     seconds, _ = timed(lambda: consume(recommend.recommend(data, trust, model, settings)))
-    return found | {"top": (seconds, None)}
+    return found | {"top": (seconds, None), "chosen": chosen}
 
 
 def mllib(folder: Path, ratings: int, native: bool, job: str, blocks: int | None) -> Any:
@@ -128,13 +130,17 @@ def mllib(folder: Path, ratings: int, native: bool, job: str, blocks: int | None
     return {job: (seconds, ndcg(folder, *factors)), "top": (top, None)}
 
 
-def single_machine(folder: Path) -> dict[str, tuple[float, float | None]]:
+def single_machine(folder: Path, chosen: dict[str, float]) -> dict[str, tuple[float, float | None]]:
     from implicit.cpu.als import AlternatingLeastSquares
 
     seen = interactions(folder / "ratings")
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(
-            64, REGULARISATION, 1 + CONFIDENCE, iterations=ITERATIONS, random_state=0
+            64,
+            chosen["regularisation"],
+            1 + chosen["confidence"],
+            iterations=ITERATIONS,
+            random_state=0,
         )
         seconds, _ = timed(model.fit, seen, show_progress=False)
     top, _ = timed(model.recommend, np.arange(seen.shape[0]), seen, 10)
@@ -155,7 +161,8 @@ def main(scratch: Path, ratings: int) -> None:
         _, native, blocks = min(tried)
         theirs |= alone(mllib, folder, ratings, native, job, blocks)
     show(["MLlib, 2 iterations", "OpenBLAS", "blocks", "seconds"], trials)
-    mine, limit = alone(ours, folder, ratings), alone(single_machine, folder)
+    mine = alone(ours, folder, ratings)
+    limit = alone(single_machine, folder, mine["chosen"])
     stages = whole_run(inputs, scratch / "out")
     mine["run"], theirs["run"] = (
         (stages["total"], None),

@@ -3,6 +3,7 @@
 Where `spark` may be None, that stands for a local path and no JVM.
 """
 
+import os
 import re
 import secrets
 from pathlib import Path
@@ -42,20 +43,21 @@ def absolute(spark: SparkSession, path: str) -> str:
 
 
 def check_writable(spark: SparkSession, folder: str) -> None:
-    """Refuse an output folder before any work is done for it, and leave nothing behind."""
+    """Refuse an output folder before any work is done for it."""
     try:
         system, location = locate(spark, absolute(spark, folder))
         while not system.exists(location) and location.getParent() is not None:
             location = location.getParent()
-        if system.isFile(location):
-            raise InputError(f"--output {folder}: {location.getName()} is a file. Give a folder.")
-        probe = locate(spark, f"{location.toString()}/.trustrec-{secrets.token_hex(4)}")[1]
-        if system.getUri().getScheme() == "file":  # elsewhere, rights may start at the folder
-            system.create(probe, False).close()
-            system.delete(probe, False)
     except Py4JJavaError as error:
         cause = error.java_exception.getMessage()
         raise InputError(f"--output {folder} cannot be written: {cause}. Choose another.") from None
+    if system.isFile(location):
+        raise InputError(
+            f"--output {folder}: {location.getName()} exists, and is a file. Give a folder."
+        )
+    is_local = system.getUri().getScheme() == "file"
+    if is_local and not os.access(location.toUri().getPath(), os.W_OK):
+        raise InputError(f"--output {folder} cannot be written by this user. Choose another.")
 
 
 def exists(spark: SparkSession | None, path: str) -> bool:

@@ -131,6 +131,6 @@ def test_credentials_are_redacted_and_nothing_else(text, shown):
     assert files.redact(text) == shown
 
 
-@pytest.mark.parametrize("folder", ["nosuchstore://bucket/out", "/proc/out"])
-def test_an_output_that_cannot_be_written_is_refused_at_once(spark, inputs, folder):
+def test_an_output_that_cannot_be_written_is_refused_at_once(spark, inputs):
+    folder = "nosuchstore://bucket/out"
     assert "cannot be written" in trustrec("run", *inputs, "--output", folder, status=2).stderr

@@ -24,7 +24,7 @@ def folder(spark, planted, output, monkeypatch):
     monkeypatch.chdir(work)
     # The shared JVM keeps its own working folder, so it needs the names spelt out.
     return lambda text: re.sub(
-        r"(?<![\w/])(\w+\.csv|out|scored)\b(?! =| /)", lambda m: str(work / m[0]), text
+        r"(?<![\w/.])(\w+\.csv|out|scored)\b(?! =| /)", lambda m: str(work / m[0]), text
     )
 
 

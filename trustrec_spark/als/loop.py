@@ -120,12 +120,12 @@ def _half_step(objective: Objective, name: str, box: Inbox) -> Iterator[Letter]:
         half = objective.begin(side, box)
     else:
         half = objective.solve(side, box, last, np.concatenate(box.all("message")), other.sums)
-    if other is not None:
-        yield box.block, "waiting", other
     yield box.block, "vectors", (half.vectors, last.errors if last else [])
     yield from box.to_all("sums", half.sums)
-    for block, rows in enumerate(side.routes):
-        yield block, "message", half.message[rows]
+    if other is not None:  # the items begin without hearing from the users
+        yield box.block, "waiting", other
+        for block, rows in enumerate(side.routes):
+            yield block, "message", half.message[rows]
     if name == USERS:
         for block, rows in enumerate(box.all("trusted")):
             yield block, "shared", half.shared[rows]

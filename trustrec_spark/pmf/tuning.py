@@ -21,6 +21,9 @@ from trustrec_spark.signals.votes import regularising, trust_entries
 log = logging.getLogger(__name__)
 
 SAMPLE_EVENTS = 1_500_000
+# λ is a cut on singular values, which grow with the square root of the users. Too high a cut costs
+# more than too low a one, so a sample's λ is scaled up by a slightly lower power.
+GROWTH = 0.45
 SAMPLED_TRUSTEES = 10  # of each sampled user join the sample
 
 
@@ -45,7 +48,15 @@ def choose(data: Dataset, trust: DataFrame, settings: ListSettings) -> ModelFact
         folds = hold_out(box["events"], box["trust"], facts)
         if not folds:
             return ModelFacts(chosen=start | given)
-        return search(folds, settings.rank, limit, start | given, fixed=given.keys())
+        growth = 1 if limit is None else (facts.events / len(box["events"]["user"])) ** GROWTH
+        on_sample = (
+            {"regularisation": given["regularisation"] / growth}
+            if "regularisation" in given
+            else {}
+        )
+        result = search(folds, settings.rank, limit, start | given | on_sample, given.keys())
+        result.chosen["regularisation"] *= growth
+        return result.model_copy(update={"chosen": result.chosen | given})
 
     facts = data.facts
     result: ModelFacts = grid.first(tune, grid.merge(*tables))

@@ -16,6 +16,11 @@ ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 EVERYWHERE = {
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     **{f"spark.executorEnv.{name}": "1" for name in ONE_THREAD},
+    # Blocks are large. These let a worker reuse their memory, and move them in fewer pieces.
+    "spark.executorEnv.MALLOC_MMAP_MAX_": "0",
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**29),
+    "spark.buffer.size": str(2**20),
+    "spark.shuffle.file.buffer": "1m",
 }
 NO_CONNECT = (
     "trustrec needs a classic SparkSession, and this is Spark Connect. Unset SPARK_REMOTE and "
