@@ -23,7 +23,7 @@ def test_flags_beat_the_file_which_beats_the_preset(tmp_path, monkeypatch):
 
 
 def test_values_need_no_quotes():
-    given = ["model=fst-cf", "ratings.scale=[1, 5]", "recommend.include_seen = True"]
+    given = ["model=FST-CF", "ratings.scale=[1, 5]", "recommend.include_seen = True"]
     settings = load(None, [*given, "ratings.columns.user_id=Kunde Nr"])
     assert (settings.model, settings.ratings.scale) == ("fst-cf", (1, 5))
     assert settings.recommend.include_seen

@@ -41,4 +41,5 @@ class Settings(InputSettings):
     @model_validator(mode="before")
     @classmethod
     def _over_the_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return overlay(PRESETS.get(str(given.get("model", "trustrec")), {}), given)
+        model = str(given.get("model", "trustrec")).lower()
+        return overlay(PRESETS.get(model, {}), given | {"model": model})
