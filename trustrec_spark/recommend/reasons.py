@@ -37,8 +37,7 @@ def list_columns(scoring: Scoring, box: Inbox) -> Columns:
     if scoring.settings.lists.ranking == "blend":
         reasons = _largest_part(scoring, box, best, has_history)
         if "declared_trust" in scoring.voting:
-            counted = trustees(box, DECLARED).scaled(scoring.weights(box, "declared_trust"))
-            via = _via(counted, Fetched(box, "wishes"), best, LIKED)
+            via = _via(trustees(box, DECLARED), Fetched(box, "wishes"), best, LIKED)
     elif scoring.by_neighbours:
         reasons = np.where(np.isnan(theirs), POPULAR, TRUSTED_USERS)
         via = _via(trustees(box, DECLARED), Fetched(box, "deviations"), best, 0.0)
@@ -66,7 +65,7 @@ def _largest_part(scoring: Scoring, box: Inbox, best: Rows, has_history: Array) 
 
 def _via(declared: Rows, voters: Fetched, best: Rows, least: float) -> Rows:
     """For each recommendation, the most trusted of the declared trustees who liked the item."""
-    strongest = topk.best(declared.where(declared.values > 0), int(declared.sizes.max(initial=1)))
+    strongest = topk.best(declared, int(declared.sizes.max(initial=1)))
     named = backers(voters.renumber(strongest), voters.table, best, least, NAMED_USERS)
     sizes, rows = (named >= 0).sum(axis=1), named[named >= 0]
     return Rows(offsets(sizes), voters.ids[rows], np.ones(len(rows), np.float32))

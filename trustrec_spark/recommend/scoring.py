@@ -30,8 +30,9 @@ class Scoring:
 
     @property
     def voting(self) -> list[str]:
-        """The kinds of vote that have any weight."""
+        """The votes that have any weight, and the declared ones, which `via_users` needs."""
         weighted = {name.removeprefix("newcomer_") for name, w in self.chosen.items() if w > 0}
+        weighted |= self.chosen.keys() & {"declared_trust"}
         return [name for name in VOTES if name in weighted]
 
     @property
