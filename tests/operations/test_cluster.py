@@ -95,7 +95,8 @@ def test_losing_an_executor_during_the_fit_gives_local_modes_lists(
         assert driver.poll() is None, log.read_text()
         before = tasks()
         wait_for(lambda: tasks() > before + 20)
-        (executor,) = psutil.Process(workers[0].pid).children()
+        children = psutil.Process(workers[0].pid).children()  # spark-class may leave a dead shell
+        (executor,) = [child for child in children if child.name() == "java"]
         executor.kill()
         assert "pmf took" not in log.read_text()
         assert driver.wait(400) == 0, log.read_text()
