@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 from trustrec_spark.blocks.mail import Inbox
 from trustrec_spark.blocks.spark import Columns, SparkGrid
 from trustrec_spark.config import Settings
+from trustrec_spark.pmf.factors import factor_rows
 from trustrec_spark.recommend import neighbourhood
 from trustrec_spark.schemas import Dataset, Model
 
@@ -18,8 +19,8 @@ def predict(
     """`pairs` with a finite `prediction`. Its `user` and `item` are null where they are unknown."""
     facts, scored = model.facts, pairs
     for side, table in (("user", model.user_factors), ("item", model.item_factors)):
-        row = F.concat(F.array("bias"), "factors").alias(f"{side}_row")
-        scored = scored.join(table.select(F.col("id").alias(side), row), side, "left")
+        rows = factor_rows(table).select("id", "rating_row").toDF(side, f"{side}_row")
+        scored = scored.join(rows, side, "left")
     p, q = _entries("user_row", facts.unknown_user), _entries("item_row", facts.unknown_item)
     prediction = sum((a * b for a, b in zip(p[1:], q[1:], strict=True)), p[0] + q[0])
     if settings.pmf.predictor == "neighbours":
