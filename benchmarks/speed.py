@@ -19,12 +19,11 @@ from pyspark.sql import DataFrame
 from synthetic import dense_dataset, generate
 from threadpoolctl import threadpool_limits
 
-from trustrec_spark import recommend, session
+from trustrec_spark import pmf, recommend, session
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config import Settings
-from trustrec_spark.pmf.factors import factorise
 from trustrec_spark.pmf.tuning import choose
-from trustrec_spark.schemas import TRUST, ModelFacts
+from trustrec_spark.schemas import TRUST
 
 ITERATIONS = 10
 JUDGED_USERS = 5_000
@@ -73,16 +72,14 @@ def ours(folder: Path, ratings: int) -> dict[str, Any]:
     spark = session.start(20 * ratings)
     data, trust = dense_dataset(spark, folder), spark.createDataFrame([], TRUST).limit(0)
 
-    def fit(settings: Settings, facts: ModelFacts) -> Any:
-        model = factorise(data, trust, settings, facts)
+    def fit(settings: Settings) -> Any:
+        model = pmf.fit(data, trust, settings)
         consume(model.user_factors, model.item_factors)
         return model
 
     def rating_model(iterations: int) -> Any:
-        return fit(
-            Settings(pmf={"iterations": iterations, "embedding": 0}, lists={"ranking": "rating"}),
-            ModelFacts(),
-        )
+        bare = {"iterations": iterations, "embedding": 0}
+        return fit(Settings(pmf=bare, lists={"ranking": "rating"}))
 
     rating_model(1)  # MLlib's JVM is warmed too, by its trials
     seconds, model = timed(rating_model, ITERATIONS)
@@ -92,10 +89,11 @@ def ours(folder: Path, ratings: int) -> dict[str, Any]:
 
     data.facts.explicit = False  # every rating counts as one interaction, as for the peers
     biases_only = {"rank": 0, "iterations": 1, "features": False}
-    settings = Settings(pmf=biases_only, lists={"iterations": ITERATIONS})
-    tuned = choose(data, trust, settings.lists).chosen  # timed in the whole run, not here
-    chosen = {name: tuned[name] for name in ("confidence", "regularisation", "trust_pull")}
-    seconds, model = timed(fit, settings, ModelFacts(chosen=chosen | {"factors": 1}))
+    tuned = choose(data, trust, Settings().lists).chosen  # timed in the whole run, not here
+    chosen = {name: tuned[name] for name in ("confidence", "regularisation", "trend_days")}
+    factors_alone = dict.fromkeys(tuned, 0) | chosen | {"factors": 1, "iterations": ITERATIONS}
+    settings = Settings(pmf=biases_only, lists=factors_alone)
+    seconds, model = timed(fit, settings)
     tables = [settled(table, "id") for table in (model.user_factors, model.item_factors)]
     found["lists"] = seconds, ndcg(folder, *(matrix(table, "list_factors") for table in tables))
     model = type(model)(*tables, model.facts)

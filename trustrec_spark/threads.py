@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -12,3 +12,7 @@ def each(action: Callable[[str, T], R], things: Mapping[str, T]) -> dict[str, R]
     """`action(name, thing)` by name. Every call has ended by the time an error is raised."""
     with ThreadPoolExecutor(4) as pool:
         return dict(zip(things, pool.map(action, things, things.values()), strict=True))
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    return list(each(lambda _, job: job(), {str(n): job for n, job in enumerate(jobs)}).values())

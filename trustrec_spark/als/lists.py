@@ -10,6 +10,7 @@ from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.kernels import Array, draws
 from trustrec_spark.kernels.confidence import solve_lists
 from trustrec_spark.kernels.sparse import Rows
+from trustrec_spark.schemas import DataFacts
 
 Scale = tuple[float, float] | None  # of real ratings
 WEAKEST = 0.05  # not 0, so that a user who has only low ratings still shows what they look at
@@ -47,7 +48,7 @@ class ListObjective:
     name: str = "list"
 
     def begin(self, side: Side, box: Inbox) -> Half:
-        vectors = box.get(f"previous {self.name} {side.name}")
+        vectors = box.get(f"previous {side.name} tastes")
         if vectors is None:
             vectors = draws.vectors(side.ids, self.rank, 0.1 if side.name == ITEMS else 0)
         return _half(side, vectors)
@@ -71,6 +72,13 @@ class ListObjective:
         return _half(side, vectors)
 
 
+def list_objective(facts: DataFacts, rank: int, chosen: dict[str, float]) -> ListObjective:
+    scale = facts.scale if facts.explicit else None
+    return ListObjective(
+        scale, rank, chosen["confidence"], chosen["regularisation"], chosen["trust_pull"]
+    )
+
+
 def _half(side: Side, vectors: Array) -> Half:
     active = vectors[side.ratings.sizes > 0]
     gram = (active.T @ active).astype(np.float64)
@@ -84,13 +92,14 @@ def embed(grid: Grid, users: Mail, items: Mail, width: int, regularisation: floa
     The rows have unit length, and the columns are in the order of their importance.
     """
 
+    objective = ListObjective(None, width, USUAL_CONFIDENCE, regularisation, name="who has what")
+
     def rotate(name: str, box: Inbox) -> list[Letter]:
         axes = np.linalg.eigh(box["who has what items"].sums["gram"])[1][:, ::-1]
         axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(width)])
         vectors = box[f"who has what {name}"].vectors @ axes.astype(np.float32)
         return [(box.block, f"embedding {name}", unit_rows(vectors))]
 
-    objective = ListObjective(None, width, USUAL_CONFIDENCE, regularisation, name="who has what")
     fitted = alternate(grid, objective, EMBEDDING_ITERATIONS, users, items)
     return [grid.keep(grid.step(partial(rotate, name), fitted)) for name in (USERS, ITEMS)]
 

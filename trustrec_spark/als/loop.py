@@ -91,17 +91,17 @@ def alternate(grid: Grid, objective: Objective, iterations: int, users: Mail, it
     `users` and `items` hold that side's blocks, the result of `block_trust` if there is to be a
     regulariser, and whatever else the objective reads.
     """
-    mail = grid.step(partial(_half_step, objective, USERS), users)
-    mail = grid.step(partial(_half_step, objective, ITEMS), items, mail)
-    for _ in range(iterations):
-        mail = grid.step(partial(_half_step, objective, USERS), users, mail)
-        mail = grid.step(partial(_half_step, objective, ITEMS), items, mail)
+    half_step = partial(_half_step, objective)
 
     def close(box: Inbox) -> Iterator[Letter]:
         yield box.block, f"{objective.name} {USERS}", box["waiting"]
         yield box.block, f"{objective.name} {ITEMS}", _heard(box, ITEMS)
 
-    return grid.step(close, mail)
+    def program(grid: Grid, users: Mail, items: Mail) -> Mail:
+        both = [(partial(half_step, USERS), users), (partial(half_step, ITEMS), items)]
+        return grid.step(close, grid.loop(both * (1 + iterations)))
+
+    return grid.run(program, users, items)
 
 
 def _side(name: str, ids: Array, ratings: Rows, blocks: int) -> Side:

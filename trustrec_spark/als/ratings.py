@@ -46,7 +46,7 @@ class RatingObjective:
 
     def begin(self, side: Side, box: Inbox) -> Half:
         ratings, rank = self._standard(side.ratings), self.settings.rank
-        published = box.get(f"previous rating {side.name}")
+        published = box.get(f"previous {side.name} ratings")
         known = np.zeros((ratings.height, rank + 1), np.float32)
         if published is not None:
             known = (published - self._offset(side.name)) / self._units()

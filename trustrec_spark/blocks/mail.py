@@ -1,7 +1,7 @@
 """Letters between blocks, and a grid that needs no Spark."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,17 @@ class Grid:
         return [
             sent for block in range(self.blocks) for sent in deliver(work, self.blocks, block, mail)
         ]
+
+    def loop(self, turns: Sequence[tuple[Work, Mail]]) -> Mail:
+        """Steps that each read some kept mail of their own, and the mail of the step before."""
+        mail: Mail = []
+        for work, own in turns:
+            mail = self.step(work, own, mail)
+        return mail
+
+    def run(self, program: Callable[..., Mail], *mails: Mail) -> Mail:
+        """`program(grid, *mails)`, on this grid or on one that is quicker for it."""
+        return program(self, *mails)
 
     def merge(self, *mails: Mail) -> Mail:
         return list({id(delivery): delivery for mail in mails for delivery in mail}.values())

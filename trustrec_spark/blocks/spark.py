@@ -4,21 +4,23 @@ Workers hold nothing between steps, so Spark rebuilds what a lost executor had f
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark import RDD, StorageLevel
+from pyspark import RDD, SparkFiles, StorageLevel
 from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType, _parse_datatype_string
 
+from trustrec_spark.blocks import parcels
 from trustrec_spark.blocks.mail import Delivery, Grid, Inbox, Letter, Mail, Work, deliver
-from trustrec_spark.kernels import Array
-from trustrec_spark.kernels.sparse import Rows, from_entries
+from trustrec_spark.blocks.parcels import Columns
+from trustrec_spark.blocks.spool import Spool
+from trustrec_spark.kernels.sparse import from_entries
 from trustrec_spark.schemas import DataFacts
 
 # The largest block is about 200 MB, whether it is ratings or factors. Fewer blocks send each
@@ -26,10 +28,9 @@ from trustrec_spark.schemas import DataFacts
 MOST_EVENTS, MOST_ROWS = 25_000_000, 500_000
 MOST_FETCHED = 150_000_000  # events that one task holds of other blocks
 FEWEST_EVENTS = 75_000  # below this, a block's work costs less than its task
-BATCH_ROWS = 1_000_000  # of input in one letter
-OUTPUT_BYTES = 2**24  # of output in one Arrow batch
+KEPT_TURNS = 6  # of a loop, whose shuffles a cluster holds at once
 
-Columns = Mapping[str, Any]  # numpy or Arrow arrays by name
+Writer = Callable[[int, Mail], Iterable[Delivery]]  # a block's deliveries, from its mail
 
 
 class SparkGrid(Grid):
@@ -44,10 +45,24 @@ class SparkGrid(Grid):
         needed = math.ceil(max(entries / MOST_EVENTS, rows / MOST_ROWS, fetching))
         useful = min(entries // FEWEST_EVENTS, cores * math.ceil(needed / cores))
         self.spark, self.facts, self.blocks = spark, facts, blocks or max(1, needed, useful)
+        self._local = spark.sparkContext.master.startswith("local")
 
     def step(self, work: Work, *mails: Mail) -> Mail:
-        letters = self.merge(*mails).mapPartitionsWithIndex(partial(deliver, work, self.blocks))
-        return letters.partitionBy(self.blocks, _address)
+        return self._send(partial(deliver, work, self.blocks), mails, self._spool())
+
+    def loop(self, turns: Sequence[tuple[Work, Mail]]) -> Mail:
+        """Old turns' letters are deleted, since all of them together could fill the disks."""
+        last: list[Mail] = []
+        spools = [Spool(None), Spool(None)]
+        for number, (work, own) in enumerate(turns, 1):
+            write = partial(deliver, partial(_after_clearing, spools[-2], work), self.blocks)
+            spools.append(self._spool())
+            mail = self._send(write, [own, *last], spools[-1])
+            if not self._local and number % KEPT_TURNS == 0:
+                self.first(lambda box: None, mail)
+                last[0].cleanShuffleDependencies(blocking=True)
+            last = [mail]
+        return last[0]
 
     def merge(self, *mails: Mail) -> Mail:
         # RDDs with one partitioner are united partition by partition, with no shuffle.
@@ -60,23 +75,18 @@ class SparkGrid(Grid):
         return mail.persist(StorageLevel.MEMORY_AND_DISK_DESER)
 
     def run(self, program: Callable[..., Mail], *mails: Mail) -> Mail:
-        """`program(grid, *mails)`. A single block takes all its steps in a single task."""
+        """A single block takes all its steps in a single task."""
         if self.blocks > 1:
             return program(self, *mails)
-        whole = self.merge(*mails).mapPartitions(partial(_run_alone, program, len(mails)))
-        return whole.partitionBy(1, _address)
+        return self._send(partial(_run_alone, program, len(mails)), mails, self._spool())
 
     def scatter(self, frame: DataFrame, build: Callable[[pa.Table, Inbox], list[Letter]]) -> Mail:
         """Send each row to the block that owns its first column, and let `build` shape them."""
-        schema = to_arrow_schema(frame.schema)
-        parcels = frame.mapInArrow(partial(_cut, self.blocks), "parcel binary")
-        mail = _raw(parcels).mapPartitionsWithIndex(_addressed).partitionBy(self.blocks, _address)
-
-        def unpack(box: Inbox) -> list[Letter]:
-            batches = [pa.ipc.read_record_batch(parcel, schema) for parcel in box.all("rows")]
-            return build(pa.Table.from_batches(batches, schema), box)
-
-        return self.keep(self.step(unpack, mail))
+        schema, spool = to_arrow_schema(frame.schema), self._spool()
+        cut = _raw(frame.mapInArrow(partial(parcels.cut, self.blocks, spool), "parcel binary"))
+        mail = cut.mapPartitionsWithIndex(parcels.addressed).partitionBy(self.blocks, _address)
+        self._tie(spool, mail)
+        return self.keep(self.step(lambda box: build(parcels.received(schema, box), box), mail))
 
     def matrix(self, entries: DataFrame, height: int, *topics: str) -> Mail:
         """Columns (row, column, one value per topic) as `Rows`. A null value becomes NaN."""
@@ -117,11 +127,11 @@ class SparkGrid(Grid):
         """The blocks' columns as one DataFrame."""
         parsed = _parse_datatype_string(schema)
         assert isinstance(parsed, StructType)
-        arrow = to_arrow_schema(parsed)
-        pack = partial(_pack, work, arrow, self.blocks)
-        parcels = self.merge(*mails).mapPartitionsWithIndex(pack)
-        frame = self.spark.createDataFrame(parcels, "parcel binary", verifySchema=False)
-        return frame.mapInArrow(partial(_unpack, arrow), parsed)
+        arrow, spool, mail = to_arrow_schema(parsed), self._spool(), self.merge(*mails)
+        packed = mail.mapPartitionsWithIndex(partial(parcels.pack, work, arrow, self.blocks, spool))
+        frame = self.spark.createDataFrame(packed, "parcel binary", verifySchema=False)
+        self._tie(spool, mail)
+        return frame.mapInArrow(partial(parcels.unpack, arrow), parsed)
 
     def first(self, read: Callable[[Inbox], Any], mail: Mail) -> Any:
         """Something small that block 0 knows, on the driver."""
@@ -129,70 +139,49 @@ class SparkGrid(Grid):
         context = self.spark.sparkContext
         return context.runJob(mail, lambda letters: [read(Inbox(0, blocks, letters))], [0])[0]
 
+    def _send(self, write: Writer, mails: Sequence[Mail], spool: Spool) -> Mail:
+        letters = self.merge(*mails).mapPartitionsWithIndex(partial(_parked, spool, write))
+        mail = letters.partitionBy(self.blocks, _address)
+        self._tie(spool, mail)
+        return mail
 
-def array_column(values: Array | Rows) -> pa.Array:
-    """The rows of a dense matrix, or the columns of a sparse one, as an Arrow column of lists."""
-    if isinstance(values, Rows):
-        return pa.ListArray.from_arrays(values.starts.astype(np.int32), values.columns)
-    starts = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
-    return pa.ListArray.from_arrays(starts, values.ravel())
+    def _spool(self) -> Spool:
+        """Beside Spark's own scratch files, which it deletes when it stops."""
+        return Spool(SparkFiles.getRootDirectory() if self._local else None)
+
+    def _tie(self, spool: Spool, mail: Mail) -> None:
+        """Like its shuffle, a spool is deleted once nothing in the JVM refers to its mail."""
+        if spool.folder:
+            jvm: Any = self.spark.sparkContext._jvm
+            force = getattr(jvm, "org.apache.commons.io.FileDeleteStrategy").FORCE
+            cleaner = getattr(jvm, "org.apache.commons.io.FileCleaner")
+            cleaner.track(str(spool.folder), mail._jrdd.rdd(), force)
 
 
 def _address(block: int) -> int:
     return block
 
 
-def _run_alone(program: Callable[..., Mail], arguments: int, mail: Iterable[Delivery]) -> Mail:
+def _parked(spool: Spool, write: Writer, block: int, mail: Mail) -> Iterator[Delivery]:
+    last = stub = None
+    for to, (topic, sender, content) in write(block, mail):
+        if content is not last:  # what goes to every block is parked once
+            last, stub = content, spool.park(content)
+        yield to, (topic, sender, stub)
+
+
+def _after_clearing(spent: Spool, work: Work, box: Inbox) -> Iterable[Letter]:
+    if box.block == 0:
+        spent.clear()
+    return work(box)
+
+
+def _run_alone(program: Callable[..., Mail], arguments: int, _: int, mail: Mail) -> Mail:
     return program(Grid(), *[list(mail)] * arguments)
 
 
-def _cut(blocks: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Parcels: the rows for one block as an Arrow batch, and then that block's number."""
-    for table in _tables(batches):
-        owners = (table[0].to_numpy() % blocks).astype(np.min_scalar_type(blocks))
-        order = np.argsort(owners, kind="stable")
-        (batch,) = table.take(order).combine_chunks().to_batches()
-        start = 0
-        for block, size in enumerate(np.bincount(owners)):
-            parcel = b"".join([batch.slice(start, size).serialize(), block.to_bytes(4)])
-            yield pa.record_batch([[parcel]], ["parcel"])
-            start += size
-
-
-def _tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    waiting, rows = [], 0
-    for batch in batches:
-        waiting.append(batch)
-        rows += len(batch)
-        if rows >= BATCH_ROWS:
-            yield pa.Table.from_batches(waiting)
-            waiting, rows = [], 0
-    if rows:
-        yield pa.Table.from_batches(waiting)
-
-
-def _raw(parcels: DataFrame) -> RDD:
+def _raw(frame: DataFrame) -> RDD:
     """One binary column as bytes. `DataFrame.rdd` would pickle each value as Latin-1 text."""
-    context: Any = parcels.sparkSession.sparkContext
-    values = getattr(parcels._jdf, "as")(context._jvm.org.apache.spark.sql.Encoders.BINARY())
+    context: Any = frame.sparkSession.sparkContext
+    values = getattr(frame._jdf, "as")(context._jvm.org.apache.spark.sql.Encoders.BINARY())
     return RDD(values.javaRDD(), context, NoOpSerializer())
-
-
-def _addressed(partition: int, parcels: Iterable[bytes]) -> Iterator[Delivery]:
-    for number, parcel in enumerate(parcels):
-        yield int.from_bytes(parcel[-4:]), ("rows", (partition, number), parcel)
-
-
-def _pack(
-    work: Callable[[Inbox], Columns], schema: pa.Schema, blocks: int, block: int, mail: Mail
-) -> Iterator[tuple[bytes]]:
-    columns = work(Inbox(block, blocks, mail))
-    table = pa.table({name: columns[name] for name in schema.names}).cast(schema)
-    for batch in table.to_batches(max(1, len(table) * OUTPUT_BYTES // (table.nbytes + 1))):
-        yield (batch.serialize().to_pybytes(),)
-
-
-def _unpack(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        for parcel in batch[0]:
-            yield pa.ipc.read_record_batch(parcel.as_py(), schema)

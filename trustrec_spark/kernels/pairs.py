@@ -1,6 +1,6 @@
 """The one pair-statistics kernel: sums over two users' common items, and every measure from them.
 
-It runs on given pairs, and as a search for each user's best among those who share an item.
+It runs on given pairs here, and as a search in `nearest`.
 F and I number the equations of FST-CF and IT-PMF. An undefined measure is 0.
 """
 
@@ -9,16 +9,30 @@ from typing import NamedTuple
 import numpy as np
 
 from trustrec_spark.kernels import Array, Number, compiled, inlined
-from trustrec_spark.kernels.sparse import Rows
-from trustrec_spark.kernels.topk import offer
+from trustrec_spark.kernels.prefetch import prefetch_entries, prefetch_row
+from trustrec_spark.kernels.sparse import Rows, span
 
-MEASURES = (
-    *("common", "successes", "jaccard", "cosine", "pearson", "cotrust", "ris"),
-    *("jmsd", "pre", "success", "ptrust", "group", "implicit"),
-)
 # A profile is these numbers about one user, followed by their group memberships at unit length.
 SIZE, MEAN, VARIANCE, NORM, RARE_SIZE, RARE_NORM, BIAS, CREDIBILITY, GROUPS = range(9)
-_COMMON, _AGREED, _DOT, _GAP, _CROSS, _OWN, _OTHER, _RARE, _RARE_CROSS, _SUMS = range(10)
+COMMON, _AGREED, _DOT, _GAP, _CROSS, _OWN, _OTHER, RARE, _RARE_CROSS, SUMS = range(10)
+_SUMS_BEHIND = {
+    "common": [COMMON],
+    "successes": [_AGREED],
+    "jaccard": [COMMON],
+    "cosine": [_DOT],
+    "pearson": [_CROSS, _OWN, _OTHER],
+    "cotrust": [COMMON, _CROSS, _OWN, _OTHER],
+    "ris": [RARE, _RARE_CROSS],
+    "jmsd": [COMMON, _GAP],
+    "pre": [],
+    "success": [COMMON, _AGREED],
+    "ptrust": [COMMON, _AGREED, _GAP],
+    "group": [],
+    "implicit": [COMMON, _AGREED, _GAP],
+}
+MEASURES = tuple(_SUMS_BEHIND)
+READS = tuple(sum(1 << k for k in sums) for sums in _SUMS_BEHIND.values())  # as bits
+_ALL = 2**SUMS - 1
 TOLERANCE = 1e-6
 CREDIBILITY_PRIOR = 5  # ratings' worth of the neutral credibility, 0.5
 
@@ -31,10 +45,11 @@ class Terms(NamedTuple):
     fewest_rare: int  # common rare items, below which RIS is 0
 
 
-def profiles(ratings: Rows, item_means: Array, rare: Array, span: float) -> Array:
+def profiles(ratings: Rows, item_means: Array, rare: Array, width: float) -> Array:
     """Each user's profile, without memberships.
 
-    Credibility is 1 − 2·|rating − item mean| / span, at least 0, averaged and shrunk toward 0.5.
+    Credibility is 1 − 2·|rating − item mean| / the scale's width, at least 0, averaged and shrunk
+    toward 0.5.
     """
     sizes, values, is_rare = ratings.sizes, ratings.values, rare[ratings.columns]
     counts = np.maximum(sizes, 1)
@@ -47,7 +62,7 @@ def profiles(ratings: Rows, item_means: Array, rare: Array, span: float) -> Arra
     table[:, RARE_NORM] = np.sqrt(ratings.sums(squares * is_rare))
     deviations = values - item_means[ratings.columns]
     table[:, BIAS] = ratings.sums(deviations) / counts
-    closeness = ratings.sums(np.maximum(1 - 2 * np.abs(deviations) / span, 0))
+    closeness = ratings.sums(np.maximum(1 - 2 * np.abs(deviations) / width, 0))
     table[:, CREDIBILITY] = (closeness + CREDIBILITY_PRIOR / 2) / (sizes + CREDIBILITY_PRIOR)
     return table
 
@@ -61,124 +76,81 @@ def measure_pairs(
     `a` and `b` are the profiles of those rows.
     """
     result = np.zeros((len(pairs.columns), len(MEASURES)), np.float32)
-    mine, sums = np.full(len(rare), np.nan, np.float32), np.zeros((1, _SUMS), np.float32)
+    has, mine = np.zeros(len(rare), np.uint8), np.zeros(len(rare), np.float32)
+    shared, sums = np.zeros(len(rare) + 1, np.int64), np.zeros((1, SUMS), np.float32)
     for u in range(len(a)):
-        for entry in range(own.starts[u], own.starts[u + 1]):
-            mine[own.columns[entry]] = own.values[entry]
-        for pair in range(pairs.starts[u], pairs.starts[u + 1]):
-            v = pairs.columns[pair]
-            sums.fill(0)
-            for entry in range(others.starts[v], others.starts[v + 1]):
-                item = others.columns[entry]
-                if not np.isnan(mine[item]):
-                    theirs = others.values[entry]
-                    _add(sums, 0, mine[item], a[u, MEAN], theirs, b[v, MEAN], rare[item])
+        for entry in span(own, u):
+            has[own.columns[entry]], mine[own.columns[entry]] = 1, own.values[entry]
+        for pair in span(pairs, u):
+            v, count = pairs.columns[pair], 0
+            prefetch_entries(others, pairs.columns, pair)
+            prefetch_row(b, pairs.columns, pair)
+            for entry in span(others, v):
+                shared[np.uint32(count)] = entry
+                count += has[np.uint32(others.columns[entry])]
+            for k in range(SUMS):
+                sums[0, k] = 0
+            for n in range(count):
+                item, theirs = others.columns[shared[n]], others.values[shared[n]]
+                add_item(sums, 0, _ALL, mine[item], a[u, MEAN], theirs, b[v, MEAN], rare[item])
+            values = measures_of(sums, 0, a, u, b, v, terms)
             for code in range(len(MEASURES)):
-                result[pair, code] = _measure(code, sums, 0, a, u, b, v, terms)
-        for entry in range(own.starts[u], own.starts[u + 1]):
-            mine[own.columns[entry]] = np.nan
+                result[pair, code] = values[code]
+        for entry in span(own, u):
+            has[own.columns[entry]] = 0
     return result
 
 
-@compiled
-def search(
-    own: Rows,
-    a: Array,
-    raters: Rows,
-    b: Array,
-    b_ids: Array,
-    barred: Rows,
-    rare: Array,
-    terms: Terms,
-    codes: Array,
-    ids: Array,
-    scores: Array,
-) -> None:
-    """Fill the heaps `[measure, user]` with the best positive scores among fellow raters.
-
-    `raters` has a row per item. Its columns, and those of `barred`, are rows of `b`.
-    """
-    met, sums = np.empty(len(b) + 1, np.uint32), np.zeros((len(b), _SUMS), np.float32)
-    for u in range(len(a)):
-        count = 0
-        for entry in range(own.starts[u], own.starts[u + 1]):
-            item, rating, mean = own.columns[entry], own.values[entry], a[u, MEAN]
-            for other in range(np.uint64(raters.starts[item]), np.uint64(raters.starts[item + 1])):
-                v: Number = np.uint32(raters.columns[other])
-                met[count] = v
-                count += sums[v, _COMMON] == 0
-                _add(sums, v, rating, mean, raters.values[other], b[v, MEAN], rare[item])
-        for entry in range(barred.starts[u], barred.starts[u + 1]):
-            sums[barred.columns[entry], _COMMON] = 0
-        for m in range(len(codes)):
-            code, kept, kept_scores = codes[m], ids[m, u], scores[m, u]
-            for n in range(count):
-                v = met[n]
-                if _ceiling(code, sums, v, a, u, b, terms) >= max(kept_scores[0], 1e-30):
-                    score = np.float32(_measure(code, sums, v, a, u, b, v, terms))
-                    if score > 0 and score >= kept_scores[0]:
-                        offer(kept, kept_scores, b_ids[v], score)
-        for n in range(count):
-            for k in range(_SUMS):
-                sums[met[n], k] = 0
-
-
 @inlined
-def _ceiling(code: int, sums: Array, v: int, a: Array, u: int, b: Array, terms: Terms) -> float:
-    """A cheap bound on a measure, which spares most candidates the full formula."""
-    if sums[v, _COMMON] == 0 or (code == 6 and sums[v, _RARE] < terms.fewest_rare):
-        return 0.0
-    if code == 12:
-        most = terms.beta * sums[v, _COMMON] / max(a[u, SIZE], b[v, SIZE])
-        return most + (1 - terms.beta) * _group(a, u, b, v) + TOLERANCE
-    return np.inf
-
-
-@inlined
-def _add(
-    sums: Array, n: int, mine: float, my_mean: float, theirs: float, their_mean: float, rare: bool
+def add_item(
+    sums: Array,
+    n: int,
+    wanted: int,
+    mine: float,
+    my_mean: float,
+    theirs: float,
+    their_mean: float,
+    rare: bool,
 ) -> None:
+    """Add one common item to those of a pair's sums whose bits are set in `wanted`."""
     own, other = mine - my_mean, theirs - their_mean
-    sums[n, _COMMON] += np.float32(1)
-    sums[n, _AGREED] += np.float32((own >= -TOLERANCE) == (other >= -TOLERANCE))
-    sums[n, _DOT] += mine * theirs
-    sums[n, _GAP] += (mine - theirs) * (mine - theirs)
-    sums[n, _CROSS] += own * other
-    sums[n, _OWN] += own * own
-    sums[n, _OTHER] += other * other
-    if rare:
-        sums[n, _RARE] += np.float32(1)
-        sums[n, _RARE_CROSS] += own * other
+    terms = (
+        np.float32(1),
+        np.float32((own >= -TOLERANCE) == (other >= -TOLERANCE)),
+        mine * theirs,
+        (mine - theirs) * (mine - theirs),
+        own * other,
+        own * own,
+        other * other,
+        np.float32(rare),
+        np.float32(rare) * own * other,
+    )
+    for k in range(SUMS):
+        if wanted >> k & 1:
+            sums[n, k] += terms[k]
 
 
 @inlined
-def _measure(
-    code: int, sums: Array, n: int, a: Array, u: int, b: Array, v: int, terms: Terms
-) -> float:
-    """The measure at position `code` in MEASURES."""
-    common = sums[n, _COMMON]
+def measures_of(
+    sums: Array, n: int, a: Array, u: int, b: Array, v: int, terms: Terms
+) -> tuple[float, ...]:
+    """MEASURES. The compiler drops the work for those that a caller does not read."""
+    common, both = sums[n, COMMON], sums[n, RARE]
     jaccard = _ratio(common, a[u, SIZE] + b[v, SIZE] - common)
-    if code <= 2:
-        return common if code == 0 else sums[n, _AGREED] if code == 1 else jaccard
-    if code == 3:
-        return _ratio(sums[n, _DOT], a[u, NORM] * b[v, NORM])
-    if code <= 5:
-        pearson = _ratio(sums[n, _CROSS], np.sqrt(sums[n, _OWN] * sums[n, _OTHER]))  # F14
-        return pearson if code == 4 else _ratio(common, a[u, SIZE]) * pearson  # F15
-    if code == 6:
-        both = sums[n, _RARE]
-        if both < terms.fewest_rare:
-            return 0.0
-        overlap = _ratio(both, a[u, RARE_SIZE] + b[v, RARE_SIZE] - both)
-        return overlap * _ratio(sums[n, _RARE_CROSS], a[u, RARE_NORM] * b[v, RARE_NORM])  # F7
+    cosine = _ratio(sums[n, _DOT], a[u, NORM] * b[v, NORM])
+    pearson = _ratio(sums[n, _CROSS], np.sqrt(sums[n, _OWN] * sums[n, _OTHER]))  # F14
+    cotrust = _ratio(common, a[u, SIZE]) * pearson  # F15
+    overlap = _ratio(both * (both >= terms.fewest_rare), a[u, RARE_SIZE] + b[v, RARE_SIZE] - both)
+    ris = overlap * _ratio(sums[n, _RARE_CROSS], a[u, RARE_NORM] * b[v, RARE_NORM])  # F7
     jmsd = jaccard * max(0.0, 1 - _ratio(sums[n, _GAP], common * terms.span**2))  # I10
-    success = _ratio(sums[n, _AGREED], common)  # I12
     pre = _preference(abs(a[u, MEAN] - b[v, MEAN]), abs(a[u, VARIANCE] - b[v, VARIANCE]))
-    ptrust = jmsd * pre * success  # I9
-    if code <= 10:
-        return jmsd if code == 7 else pre if code == 8 else success if code == 9 else ptrust
-    group = _group(a, u, b, v)
-    return group if code == 11 else terms.beta * ptrust + (1 - terms.beta) * group  # I14
+    success = _ratio(sums[n, _AGREED], common)  # I12
+    ptrust, group = jmsd * pre * success, _group(a, u, b, v)  # I9
+    implicit = terms.beta * ptrust + (1 - terms.beta) * group  # I14
+    return (
+        np.float64(common), np.float64(sums[n, _AGREED]), jaccard, cosine, pearson, cotrust, ris,
+        jmsd, pre, success, ptrust, np.float64(group), implicit,
+    )  # fmt: skip
 
 
 @inlined

@@ -23,6 +23,17 @@ def prefetch_row(matrix: Array, columns: Array, entry: Number) -> None:
         _prefetch(row + offset)  # type: ignore[call-arg]
 
 
+@inlined
+def prefetch_entries(matrix: Any, columns: Array, entry: Number) -> None:
+    """Likewise for the start of a sparse row. The processor finds the rest by itself."""
+    last = len(columns) - 1
+    _prefetch(matrix.starts.ctypes.data + 8 * columns[min(int(entry) + 6, last)])
+    first = 4 * matrix.starts[columns[min(int(entry) + 2, last)]]
+    for offset in range(first, first + 6 * LINE, LINE):
+        _prefetch(matrix.columns.ctypes.data + offset)
+        _prefetch(matrix.values.ctypes.data + offset)
+
+
 @intrinsic
 def _prefetch(typing: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from trustrec_spark.kernels import Array, Number, compiled, inlined
-from trustrec_spark.kernels.sparse import Rows, find
+from trustrec_spark.kernels.prefetch import prefetch_entries
+from trustrec_spark.kernels.sparse import Rows, find, span
 from trustrec_spark.kernels.topk import offer
 
 CHUNK = 128  # users per matrix product
 SHORTEST_HEAD, LONGEST_HEAD = 256, 50_000
+SWEEP = 12  # items that a sweep of the catalogue checks in the time that it takes to revisit a vote
 # Scores keep 15 of their 23 bits. Items that differ by rounding alone then tie, and go by id.
 KEPT_BITS, SLACK = -256, 1e-4
 
@@ -44,13 +46,11 @@ def offer_items(
         votes._replace(sources=votes.sources.renumbered(place)),
         barred.renumbered(place),
     )
-    tally, voted = np.zeros((2, len(ids)), np.float32), np.zeros(2 * len(ids) + 1, np.int32)
+    tally = np.zeros((2, len(ids)), np.float32)
     (kept, scores), head = heaps, 4 * SHORTEST_HEAD
     for first in range(0, len(users), CHUNK):
         products = users[first : first + CHUNK] @ items[:head].T
-        ends = _scan(
-            kept, scores, first, products, users, ids, items, norms, votes, barred, tally, voted
-        )
+        ends = _scan(kept, scores, first, products, users, ids, items, norms, votes, barred, tally)
         head = int(np.clip(np.sort(ends)[len(ends) * 7 // 8], SHORTEST_HEAD, LONGEST_HEAD))
 
 
@@ -94,15 +94,14 @@ def _scan(
     votes: Votes,
     barred: Rows,
     tally: Array,
-    voted: Array,
 ) -> Array:
     """Returns for each user of the chunk how far down the order the bound made it look."""
-    chunk, head = products.shape
+    (chunk, head), weights, sources = products.shape, votes.weights, votes.sources
     ends, sums = np.zeros(chunk, np.int64), tally[0]
     for row in range(chunk):
         u = first + row
-        count = _count_votes(votes, u, sums, tally[1], voted)
-        for entry in range(barred.starts[u], barred.starts[u + 1]):
+        many_votes = _count_votes(votes, u, sums, tally[1]) * SWEEP > len(ids)
+        for entry in span(barred, u):
             sums[barred.columns[entry]] = -np.inf
         heap, values, vector, product = kept[u], scores[u], users[u], products[row]
         floor, length = _floor(values[0]), np.sqrt(_dot(vector, users, u))
@@ -114,17 +113,26 @@ def _scan(
                 if product[j] + sums[j] > floor:
                     floor = _enter(heap, values, ids[j], product[j] + sums[j])
         end = head
-        while end < len(ids) and length * norms[end] > floor:
-            score = _dot(vector, items, end) + sums[end]
-            if score > floor:
-                floor = _enter(heap, values, ids[end], score)
-            end += 1
-        for n in range(count):
-            j = voted[n]
-            if j >= end and length * norms[j] + sums[j] > floor:
-                floor = _enter(heap, values, ids[j], _dot(vector, items, j) + sums[j])
-            sums[j] = 0
-        for entry in range(barred.starts[u], barred.starts[u + 1]):
+        while end < len(ids) and (many_votes or length * norms[end] > floor):
+            stop, hits = min(end + 64, len(ids)), 0
+            for j in range(np.uint32(end), np.uint32(stop)):
+                hits += length * norms[j] + sums[j] > floor
+            for j in range(end, stop if hits else end):
+                if length * norms[j] + sums[j] > floor:
+                    score = _dot(vector, items, j) + sums[j]
+                    if score > floor:
+                        floor = _enter(heap, values, ids[j], score)
+            end = stop
+        if many_votes:
+            sums.fill(0)
+        else:
+            for entry in span(weights, u):
+                for held in span(sources, weights.columns[entry]):
+                    j = sources.columns[held]
+                    if j >= end and length * norms[j] + sums[j] > floor:
+                        floor = _enter(heap, values, ids[j], _dot(vector, items, j) + sums[j])
+                    sums[j] = 0
+        for entry in span(barred, u):
             sums[barred.columns[entry]] = 0
         low = 0
         while low < end:
@@ -135,28 +143,24 @@ def _scan(
 
 
 @compiled
-def _count_votes(votes: Votes, u: int, sums: Array, mass: Array, voted: Array) -> int:
-    """Add up one user's votes, and list the items that got any."""
-    weights, sources, count, room = votes.weights, votes.sources, 0, len(voted) - 1
-    for entry in range(weights.starts[u], weights.starts[u + 1]):
+def _count_votes(votes: Votes, u: int, sums: Array, mass: Array) -> int:
+    """Add up one user's votes, and say how many were cast."""
+    weights, sources, count = votes.weights, votes.sources, 0
+    for entry in span(weights, u):
         source, weight = weights.columns[entry], weights.values[entry]
-        first, last = np.uint64(sources.starts[source]), np.uint64(sources.starts[source + 1])
+        prefetch_entries(sources, weights.columns, entry)
+        count += sources.starts[source + 1] - sources.starts[source]
+        for held in span(sources, source):
+            sums[np.uint32(sources.columns[held])] += weight * sources.values[held]
         if len(votes.base):
-            for held in range(first, last):
-                j = np.uint32(sources.columns[held])
-                voted[count] = j
-                count += mass[j] == 0
-                sums[j] += weight * sources.values[held]
-                mass[j] += weight
-        else:
-            for held in range(first, last):
-                j = np.uint32(sources.columns[held])
-                voted[np.uint32(count)] = j
-                count = min(count + (sums[j] == 0 and sources.values[held] != 0), room)
-                sums[j] += weight * sources.values[held]
-    for n in range(count if len(votes.base) else 0):
-        sums[voted[n]] = votes.base[u] + sums[voted[n]] / mass[voted[n]]
-        mass[voted[n]] = 0
+            for held in span(sources, source):
+                mass[sources.columns[held]] += weight
+    if len(votes.base):
+        for entry in span(weights, u):
+            for held in span(sources, weights.columns[entry]):
+                j = sources.columns[held]
+                if mass[j]:
+                    sums[j], mass[j] = votes.base[u] + sums[j] / mass[j], 0
     return count
 
 

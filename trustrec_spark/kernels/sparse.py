@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustrec_spark.kernels import Array, compiled, inlined
+from trustrec_spark.kernels import Array, Number, compiled, inlined
+from trustrec_spark.kernels.prefetch import prefetch_entries, prefetch_row
 
 
 class Rows(NamedTuple):
@@ -175,6 +176,7 @@ def _product(weights: Rows, vectors: Array) -> Array:
     for row in range(len(sums)):
         for entry in range(weights.starts[row], weights.starts[row + 1]):
             weight, other = weights.values[entry], weights.columns[entry]
+            prefetch_row(vectors, weights.columns, entry)
             for k in range(vectors.shape[1]):
                 sums[row, k] += weight * vectors[other, k]
     return sums
@@ -188,6 +190,12 @@ def entry_numbers(matrix: Rows, at: Rows) -> Array:
         for entry in range(at.starts[row], at.starts[row + 1]):
             found[entry] = find(matrix, row, at.columns[entry])
     return found
+
+
+@inlined
+def span(matrix: Rows, row: Number) -> range:
+    """A row's entries. Unsigned, they spare Numba's check for an index from the end."""
+    return range(np.uint64(matrix.starts[row]), np.uint64(matrix.starts[row + 1]))
 
 
 @inlined
@@ -220,8 +228,9 @@ def product_at(left: Rows, right: Rows, at: Rows) -> Array:
             wanted[at.columns[entry]] = entry
         for entry in range(left.starts[row], left.starts[row + 1]):
             inner, weight = left.columns[entry], left.values[entry]
-            for held in range(right.starts[inner], right.starts[inner + 1]):
-                place = wanted[min(right.columns[held], width)]
+            prefetch_entries(right, left.columns, entry)
+            for held in span(right, inner):
+                place = wanted[np.uint32(min(right.columns[held], width))]
                 if place >= 0:
                     sums[place] += weight * right.values[held]
         for entry in range(at.starts[row], at.starts[row + 1]):

@@ -1,8 +1,6 @@
 """Both factor models, fitted on one blocking of the events."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,108 +8,81 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.als.lists import ListObjective, embed, usual_regularisation
-from trustrec_spark.als.loop import ITEMS, USERS, alternate, block_sides, block_trust
+from trustrec_spark.als.lists import embed, list_objective, usual_regularisation
+from trustrec_spark.als.loop import ITEMS, USERS, Objective, alternate, block_sides, block_trust
 from trustrec_spark.als.ratings import RatingObjective
-from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
-from trustrec_spark.blocks.spark import Columns, SparkGrid, array_column
+from trustrec_spark.blocks.mail import Inbox, Mail
+from trustrec_spark.blocks.parcels import Columns, array_column
+from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config import Settings
-from trustrec_spark.schemas import FACTORS, DataFacts, Dataset, Model, ModelFacts
+from trustrec_spark.schemas import FACTORS, Dataset, Model
 from trustrec_spark.signals.votes import regularising
 
 WARM_SHARE = 1 / 6  # of the iterations
+EMBEDDING_REGULARISATION = 0.6  # of the usual one
 
 
-def factorise(
-    data: Dataset,
-    trust: DataFrame,
-    settings: Settings,
-    facts: ModelFacts,
-    previous: Model | None = None,
-    blocks: int | None = None,
-) -> Model:
-    """The list model with the settings `facts.chosen`, if it is needed; then the rating model."""
-    grid = SparkGrid(data.events.sparkSession, data.facts, blocks)
-    mean, deviation = data.events.agg(F.avg("rating"), F.stddev_pop("rating")).collect()[0]
-    mean = sum(data.facts.scale) / 2 if mean is None else mean
-    ratings = RatingObjective(settings.pmf, mean, deviation or 1.0, facts.priors)
-    lists = None
-    if settings.lists.ranking == "blend":
-        lists = list_objective(data.facts, settings.lists.rank, facts.chosen)
-    fitting = _Fitting(data.facts, lists, ratings, settings.lists.iterations, previous is not None)
-    pulls = regularising(trust) if settings.pmf.alpha is None else trust
-    inputs = [
-        grid.ratings(data.events),
-        grid.matrix(pulls.select("truster", "trustee", "weight"), data.facts.users, "trust"),
-    ]
-    if previous:
-        inputs += [
-            _earlier(grid, fitting, USERS, previous.user_factors, data.facts.users),
-            _earlier(grid, fitting, ITEMS, previous.item_factors, data.facts.items),
-        ]
-    fitted = grid.keep(grid.run(fitting.program, *inputs))
-    learned = grid.first(lambda box: box["facts"], fitted)
-    return Model(
-        user_factors=grid.gather(partial(_columns, USERS), FACTORS, fitted),
-        item_factors=grid.gather(partial(_columns, ITEMS), FACTORS, fitted),
-        facts=facts.model_copy(update=learned),
-    )
+class Factoriser:
+    """The two fits are independent, and may run side by side."""
 
-
-def list_objective(facts: DataFacts, rank: int, chosen: dict[str, float]) -> ListObjective:
-    scale = facts.scale if facts.explicit else None
-    return ListObjective(
-        scale, rank, chosen["confidence"], chosen["regularisation"], chosen["trust_pull"]
-    )
-
-
-@dataclass(frozen=True)
-class _Fitting:
-    facts: DataFacts
-    lists: ListObjective | None
     ratings: RatingObjective
-    list_iterations: int
-    warm: bool
 
-    def program(self, grid: Grid, events: Mail, trust: Mail, *earlier: Mail) -> Mail:
-        pull, share = block_trust(grid, trust), WARM_SHARE if self.warm else 1
-        sides = block_sides(grid, events, self.facts.users, self.facts.items)
-        users, items = (grid.merge(side, pull, *earlier[n : n + 1]) for n, side in enumerate(sides))
-        fitted, settings = [], self.ratings.settings
-        if self.lists:
-            iterations = math.ceil(self.list_iterations * share)
-            fitted.append(alternate(grid, self.lists, iterations, users, items))
+    def __init__(
+        self,
+        data: Dataset,
+        trust: DataFrame,
+        settings: Settings,
+        previous: Model | None = None,
+        blocks: int | None = None,
+    ) -> None:
+        self.data, self.settings, self.previous = data, settings, previous
+        grid = self.grid = SparkGrid(data.events.sparkSession, data.facts, blocks)
+        self.totals = {USERS: data.facts.users, ITEMS: data.facts.items}
+        self.sides = block_sides(grid, grid.ratings(data.events), *self.totals.values())
+        pulls = regularising(trust) if settings.pmf.alpha is None else trust
+        weights = pulls.select("truster", "trustee", "weight")
+        pull = block_trust(grid, grid.matrix(weights, data.facts.users, "trust"))
+        self.inputs = [grid.merge(side, pull) for side in self.sides]
+        if previous:
+            tables = (previous.user_factors, previous.item_factors)
+            for n, (name, table) in enumerate(zip(self.totals, tables, strict=True)):
+                earlier = factor_blocks(
+                    grid, table, self.totals[name], f"previous {name}", settings
+                )
+                self.inputs[n] = grid.merge(self.inputs[n], earlier)
+        self.fitted: list[Mail] = []
+
+    def fit_lists(self, chosen: dict[str, float]) -> None:
+        objective = list_objective(self.data.facts, self.settings.lists.rank, chosen)
+        fitted = self._fit(objective, self.settings.lists.iterations, self.inputs)
+        self.grid.first(lambda box: None, fitted)
+
+    def fit_ratings(self) -> dict[str, Any]:
+        """Returns what the fit adds to `ModelFacts`."""
+        facts, settings, inputs = self.data.facts, self.settings.pmf, self.inputs
+        mean, deviation = self.data.events.agg(F.avg("rating"), F.stddev_pop("rating")).collect()[0]
+        mean = sum(facts.scale) / 2 if mean is None else mean
+        priors = self.previous.facts.priors if self.previous else {}
+        self.ratings = RatingObjective(settings, mean, deviation or 1.0, priors)
         if settings.features and settings.embedding:
-            regularisation = usual_regularisation(self.facts.events) * 0.6
-            tastes = embed(grid, sides[0], sides[1], settings.embedding, regularisation)
-            users, items = grid.merge(users, tastes[0]), grid.merge(items, tastes[1])
-        iterations = math.ceil(settings.iterations * share)
-        fitted.append(alternate(grid, self.ratings, iterations, users, items))
-        return grid.step(self._publish, *fitted)
+            regularisation = usual_regularisation(facts.events) * EMBEDDING_REGULARISATION
+            tastes = embed(self.grid, *self.sides, settings.embedding, regularisation)
+            inputs = list(map(self.grid.merge, inputs, tastes))
+        fitted = self._fit(self.ratings, settings.iterations, inputs)
+        return self.grid.first(partial(_learned, self.ratings), fitted)
 
-    def _publish(self, box: Inbox) -> Iterator[Letter]:
-        solved = {name: box[f"rating {name}"] for name in (USERS, ITEMS)}
-        for name, total in ((USERS, self.facts.users), (ITEMS, self.facts.items)):
-            rows = self.ratings.published(name, solved[name].vectors)
-            tastes = box[f"list {name}"].vectors if self.lists else rows[:, :0]
-            yield box.block, f"published {name}", (box.ids(total), rows, tastes)
-        users, items = solved[USERS].sums, solved[ITEMS].sums
-        errors = np.maximum(solved[ITEMS].errors, 0) / max(items["ratings"], 1)
-        facts: dict[str, Any] = {
-            "convergence": (np.sqrt(errors) * self.ratings.deviation).tolist(),
-            "priors": self.ratings.learned(users, items),
-            "unknown_user": self.ratings.unknown(USERS, users),
-            "unknown_item": self.ratings.unknown(ITEMS, items),
-        }
-        yield box.block, "facts", facts
+    def tables(self) -> tuple[DataFrame, DataFrame]:
+        """The users' and the items' FACTORS."""
+        users, items = (
+            self.grid.gather(partial(_columns, self.ratings, *side), FACTORS, *self.fitted)
+            for side in self.totals.items()
+        )
+        return users, items
 
-
-def _earlier(grid: SparkGrid, fitting: _Fitting, name: str, table: DataFrame, total: int) -> Mail:
-    widths = {
-        f"previous rating {name}": fitting.ratings.settings.rank + 1,
-        f"previous list {name}": fitting.lists.rank if fitting.lists else 0,
-    }
-    return grid.dense(factor_rows(table), total, **widths)
+    def _fit(self, objective: Objective, iterations: int, inputs: list[Mail]) -> Mail:
+        iterations = math.ceil(iterations * (WARM_SHARE if self.previous else 1))
+        self.fitted.append(fitted := alternate(self.grid, objective, iterations, *inputs))
+        return fitted
 
 
 def factor_rows(table: DataFrame) -> DataFrame:
@@ -120,11 +91,31 @@ def factor_rows(table: DataFrame) -> DataFrame:
     return table.select("id", rows, "list_factors")
 
 
-def _columns(name: str, box: Inbox) -> Columns:
-    ids, rows, tastes = box[f"published {name}"]
+def factor_blocks(
+    grid: SparkGrid, table: DataFrame, total: int, side: str, settings: Settings
+) -> Mail:
+    """A FACTORS table as "<side> ratings", which is [bias, factors], and "<side> tastes"."""
+    tastes = settings.lists.rank if settings.lists.ranking == "blend" else 0
+    widths = {f"{side} ratings": settings.pmf.rank + 1, f"{side} tastes": tastes}
+    return grid.dense(factor_rows(table), total, **widths)
+
+
+def _learned(objective: RatingObjective, box: Inbox) -> dict[str, Any]:
+    users, items = (box[f"rating {name}"] for name in (USERS, ITEMS))
+    errors = np.maximum(items.errors, 0) / max(items.sums["ratings"], 1)
     return {
-        "id": ids,
+        "convergence": (np.sqrt(errors) * objective.deviation).tolist(),
+        "priors": objective.learned(users.sums, items.sums),
+        "unknown_user": objective.unknown(USERS, users.sums),
+        "unknown_item": objective.unknown(ITEMS, items.sums),
+    }
+
+
+def _columns(objective: RatingObjective, name: str, total: int, box: Inbox) -> Columns:
+    rows, lists = objective.published(name, box[f"rating {name}"].vectors), box.get(f"list {name}")
+    return {
+        "id": box.ids(total),
         "bias": rows[:, 0],
         "factors": array_column(rows[:, 1:]),
-        "list_factors": array_column(tastes),
+        "list_factors": array_column(lists.vectors if lists else rows[:, :0]),
     }

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from trustrec_spark.als.lists import list_objective
 from trustrec_spark.als.loop import alternate, block_sides, block_trust
 from trustrec_spark.blocks.mail import Grid, Inbox, mail_of
 from trustrec_spark.blocks.raters import count_items, item_statistics
@@ -13,7 +14,6 @@ from trustrec_spark.config.models import NetworkSettings
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.ranking import Votes, offer_items, products_at
 from trustrec_spark.kernels.sparse import Rows, empty, product_at, union
-from trustrec_spark.pmf.factors import list_objective
 from trustrec_spark.pmf.validation import Validation
 from trustrec_spark.signals import trend, votes
 from trustrec_spark.signals.popularity import FAINT, discounts, popularity

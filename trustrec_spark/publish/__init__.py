@@ -2,11 +2,9 @@
 
 import platform
 import time
-from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
-from typing import Any
 
 from trustrec_spark import report, threads
 from trustrec_spark.config import Settings
@@ -19,13 +17,12 @@ LIBRARIES = {"trustrec": "trustrec_spark"} | {n: n for n in ("numba", "numpy", "
 def publish(draft: Draft, settings: Settings, inputs: dict[str, str]) -> Run:
     """Complete the run's folder. Readers find it once LATEST names it."""
     started = time.monotonic()
-    jobs: dict[str, Callable[[], Any]] = {
-        "checks": partial(checks.check_output, draft, settings),
-        "summary": partial(report.summarise, draft),
-        **{name: partial(ids.public_table, draft, name) for name in ids.TABLES},
-    }
-    done = threads.each(lambda _, job: job(), jobs)
-    rows = checks.count_rows(draft.place({name: done[name] for name in ids.TABLES}))
+    _, summary, *tables = threads.together(
+        partial(checks.check_output, draft, settings),
+        partial(report.summarise, draft),
+        *(partial(ids.public_table, draft, name) for name in ids.TABLES),
+    )
+    rows = checks.count_rows(draft.place(dict(zip(ids.TABLES, tables, strict=True))))
     seconds = {stage: record["seconds"] for stage, record in draft.stages.items()}
     manifest = {
         "format_version": FORMAT_VERSION,
@@ -39,4 +36,4 @@ def publish(draft: Draft, settings: Settings, inputs: dict[str, str]) -> Run:
         "settings": settings.model_dump(mode="json"),
         "stages": draft.stages,
     }
-    return draft.seal(manifest, report.run_report(manifest, done["summary"]))
+    return draft.seal(manifest, report.run_report(manifest, summary))

@@ -9,26 +9,18 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
-from trustrec_spark.blocks.spark import Columns, SparkGrid
+from trustrec_spark.blocks.parcels import Columns
+from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config import Settings
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.ranking import Votes, offer_items
 from trustrec_spark.kernels.sparse import Rows
-from trustrec_spark.pmf.factors import factor_rows
+from trustrec_spark.pmf.factors import factor_blocks
 
 PART_ITEMS = 400_000  # the most items that one task holds
 
 Offer = Callable[[Inbox], tuple[Array, Array]]  # a block's items on offer: ids and vectors
 Demand = Callable[[Inbox], tuple[Array, Votes, Rows]]  # its rows' vectors, votes and barred items
-
-
-def factor_blocks(
-    grid: SparkGrid, table: DataFrame, total: int, side: str, settings: Settings
-) -> Mail:
-    """A FACTORS table as "<side> ratings", which is [bias, factors], and "<side> tastes"."""
-    tastes = settings.lists.rank if settings.lists.ranking == "blend" else 0
-    widths = {f"{side} ratings": settings.pmf.rank + 1, f"{side} tastes": tastes}
-    return grid.dense(factor_rows(table), total, **widths)
 
 
 def item_blocks(

@@ -10,8 +10,9 @@ from trustrec_spark.blocks.raters import count_items
 from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config import Settings
 from trustrec_spark.kernels import Array
+from trustrec_spark.pmf.factors import factor_blocks
 from trustrec_spark.recommend import neighbourhood
-from trustrec_spark.recommend.catalogue import best_items, factor_blocks, item_blocks
+from trustrec_spark.recommend.catalogue import best_items, item_blocks
 from trustrec_spark.recommend.ratings import overall_mean
 from trustrec_spark.recommend.reasons import list_columns
 from trustrec_spark.recommend.scoring import Scoring

@@ -6,7 +6,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark.blocks.mail import Inbox
-from trustrec_spark.blocks.spark import Columns, SparkGrid
+from trustrec_spark.blocks.parcels import Columns
+from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config import Settings
 from trustrec_spark.pmf.factors import factor_rows
 from trustrec_spark.recommend import neighbourhood

@@ -5,8 +5,8 @@ import pyarrow as pa
 
 from trustrec_spark.blocks.exchange import Fetched
 from trustrec_spark.blocks.mail import Inbox
+from trustrec_spark.blocks.parcels import Columns, array_column
 from trustrec_spark.blocks.raters import item_statistics
-from trustrec_spark.blocks.spark import Columns, array_column
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.ranking import backers, products_at
 from trustrec_spark.kernels.sparse import Rows, empty, offsets, product_at

@@ -32,7 +32,8 @@ class Scoring:
     def voting(self) -> list[str]:
         """The votes that have any weight, and the declared ones, which `via_users` needs."""
         weighted = {name.removeprefix("newcomer_") for name, w in self.chosen.items() if w > 0}
-        weighted |= self.chosen.keys() & {"declared_trust"}
+        if self.chosen and self.facts.links:
+            weighted.add("declared_trust")
         return [name for name in VOTES if name in weighted]
 
     @property

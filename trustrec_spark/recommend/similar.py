@@ -6,7 +6,8 @@ from pyspark.sql import functions as F
 
 from trustrec_spark.als.lists import unit_rows
 from trustrec_spark.blocks.mail import Grid, Inbox, Mail
-from trustrec_spark.blocks.spark import Columns, SparkGrid
+from trustrec_spark.blocks.parcels import Columns
+from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config import Settings
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.ranking import Votes

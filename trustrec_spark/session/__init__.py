@@ -21,6 +21,10 @@ EVERYWHERE = {
     "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**29),
     "spark.buffer.size": str(2**20),
     "spark.shuffle.file.buffer": "1m",
+    # Under any lower limit on bytes, Spark 4 measures the batch after each row, which triples the
+    # time that rows take to reach Python. The limit on rows keeps a batch of factors under 110 MB.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "50000",
 }
 NO_CONNECT = (
     "trustrec needs a classic SparkSession, and this is Spark Connect. Unset SPARK_REMOTE and "

@@ -9,8 +9,9 @@ from pyspark.sql import functions as F
 
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.blocks.mail import Grid, Inbox, Mail
+from trustrec_spark.blocks.parcels import Columns
 from trustrec_spark.blocks.raters import count_items, item_statistics
-from trustrec_spark.blocks.spark import Columns, SparkGrid
+from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config.models import NetworkSettings
 from trustrec_spark.config.shilling import ShillingSettings
 from trustrec_spark.schemas import Dataset

@@ -6,8 +6,9 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from trustrec_spark.blocks.mail import Grid, Inbox, Mail
+from trustrec_spark.blocks.parcels import Columns
 from trustrec_spark.blocks.raters import count_items
-from trustrec_spark.blocks.spark import Columns, SparkGrid
+from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config.models import NetworkSettings
 from trustrec_spark.kernels import topk
 from trustrec_spark.schemas import TRUST, Dataset

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from trustrec_spark.blocks.exchange import Fetched
 from trustrec_spark.blocks.mail import Inbox, Letter
-from trustrec_spark.blocks.spark import Columns, array_column
+from trustrec_spark.blocks.parcels import Columns, array_column
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.pairs import BIAS
 from trustrec_spark.kernels.paths import indirect_trust

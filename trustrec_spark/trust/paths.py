@@ -78,7 +78,8 @@ def _strongest(walks: DataFrame, beam: int) -> DataFrame:
     order = Window.partitionBy("src").orderBy(F.desc("strength"), "path")
     whole = order.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
     return (
-        walks.withColumn("rank", F.row_number().over(order))
+        walks.repartition("src")  # or Spark sorts both before and after its own shuffle
+        .withColumn("rank", F.row_number().over(order))
         .where(F.col("rank") <= beam)
         .withColumn("floor", F.coalesce(F.nth_value("strength", beam).over(whole), "floor"))
     )

@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from trustrec_spark.als.lists import unit_rows
 from trustrec_spark.blocks.exchange import Fetched, fetch
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
+from trustrec_spark.blocks.parcels import Columns
 from trustrec_spark.blocks.raters import (
     barred_users,
     count_items,
@@ -19,9 +20,10 @@ from trustrec_spark.blocks.raters import (
     rater_ids,
     raters,
 )
-from trustrec_spark.blocks.spark import Columns, SparkGrid
+from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config.models import NetworkSettings
 from trustrec_spark.kernels import Array, pairs, topk
+from trustrec_spark.kernels.nearest import search_raters
 from trustrec_spark.kernels.pairs import MEASURES, Terms
 from trustrec_spark.kernels.sparse import Rows, union
 from trustrec_spark.schemas import DataFacts, Dataset
@@ -84,9 +86,8 @@ class Similarity:
         """
 
         def search(box: Inbox) -> list[Letter]:
-            profiles, ids = Fetched(box, "profiles"), box.ids(self.facts.users)
-            heaps = topk.heaps(len(measures), len(ids), k)
-            pairs.search(
+            profiles = Fetched(box, "profiles")
+            given = (
                 box["filled"],
                 box["profiles"],
                 profiles.renumber(raters(box, self.facts.items)),
@@ -95,10 +96,8 @@ class Similarity:
                 profiles.renumber(barred_users(box, self.facts.users)),
                 box["rare"],
                 self.terms,
-                np.array([MEASURES.index(name) for name in measures]),
-                *heaps,
             )
-            found = [topk.ranked(*heap) for heap in zip(*heaps, strict=True)]
+            found = [search_raters(measure, k, *given) for measure in measures]
             return [(box.block, "candidates", found)]
 
         lists = list_raters(grid, users, "filled", self.settings.max_raters)
