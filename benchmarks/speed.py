@@ -23,7 +23,7 @@ from trustrec_spark import pmf, recommend, session
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config import Settings
 from trustrec_spark.pmf.tuning import choose
-from trustrec_spark.schemas import TRUST
+from trustrec_spark.schemas import TRUST, empty
 
 ITERATIONS = 10
 JUDGED_USERS = 5_000
@@ -70,7 +70,7 @@ def consume(*frames: DataFrame) -> None:
 
 def ours(folder: Path, ratings: int) -> dict[str, Any]:
     spark = session.start(20 * ratings)
-    data, trust = dense_dataset(spark, folder), spark.createDataFrame([], TRUST).limit(0)
+    data, trust = dense_dataset(spark, folder), empty(spark, TRUST)
 
     def fit(settings: Settings) -> Any:
         model = pmf.fit(data, trust, settings)

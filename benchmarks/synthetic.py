@@ -97,7 +97,7 @@ def dense_dataset(spark: SparkSession, folder: Path) -> schemas.Dataset:
         scale=(1, 5),
         time_range=None,
     )
-    nothing, links = events.limit(0), spark.createDataFrame([], schemas.LINKS).limit(0)
+    nothing, links = events.limit(0), schemas.empty(spark, schemas.LINKS)
     return schemas.Dataset(nothing, nothing, events, links, nothing, nothing, nothing, facts)
 
 

@@ -30,9 +30,9 @@ def dataset(spark, events, links=(), users=0, items=0, scale=(1, 5), attributes=
         items=table(spark, item_rows, schemas.ITEMS.format(id="string")),
         events=table(spark, events, schemas.EVENTS),
         links=table(spark, links, schemas.LINKS),
-        labels=spark.createDataFrame([], schemas.LABELS).limit(0),
-        rejected=spark.createDataFrame([], "source string, row string, reason string").limit(0),
-        ignored=spark.createDataFrame([], schemas.EVENTS).limit(0),
+        labels=schemas.empty(spark, schemas.LABELS),
+        rejected=schemas.empty(spark, schemas.REJECTED),
+        ignored=schemas.empty(spark, schemas.EVENTS),
         facts=schemas.DataFacts(
             users=users,
             items=items,

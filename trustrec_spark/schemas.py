@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 USERS = "user int, user_id {id}, attributes map<string,string>"
 ITEMS = "item int, item_id {id}, title string, categories array<string>"
@@ -18,6 +18,7 @@ EVENTS = "user int, item int, rating float, quantity float, time long"
 # One row per pair and no self-links. The weight is in [-1, 1] and not 0; below 0 is distrust.
 LINKS = "truster int, trustee int, weight float"
 LABELS = "user int, fake boolean"
+REJECTED = "source string, row string, reason string"
 SUSPECTS = (
     "user int, flagged boolean, score double, dtc double, ptp double, ts double, dgc double, "
     "reason string, target_item int"
@@ -37,6 +38,11 @@ RECOMMENDATIONS = (
     "via array<int>"
 )
 SIMILAR_ITEMS = "item int, rank int, similar_item int, score float"
+
+
+def empty(spark: SparkSession, schema: Any) -> DataFrame:
+    """A table with no rows, which starts no Python worker when it is read."""
+    return spark.createDataFrame([], schema).limit(0)
 
 
 class DataFacts(BaseModel):

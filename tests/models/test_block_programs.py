@@ -13,6 +13,7 @@ from trustrec_spark.blocks.raters import count_items
 from trustrec_spark.config.models import ListSettings, NetworkSettings, PmfSettings
 from trustrec_spark.kernels.sparse import lookup
 from trustrec_spark.pmf.search import defaults, search
+from trustrec_spark.pmf.trial import Trial
 from trustrec_spark.pmf.validation import hold_out
 from trustrec_spark.schemas import DataFacts
 from trustrec_spark.trust import groups
@@ -176,7 +177,8 @@ def tuned(ratings, ages=None, fixed=None):
     trust = dict.fromkeys(("truster", "trustee", "weight", "kind"), np.zeros(0, int))
     folds, fixed = hold_out(events, trust, facts_of(ratings)), fixed or {}
     start = defaults(facts_of(ratings)) | fixed
-    return folds[0], search(folds, ListSettings().rank, None, start, fixed.keys())
+    trials = [Trial(fold, ListSettings().rank, None, 1) for fold in folds]
+    return folds[0], search(trials, start, fixed.keys(), thrifty=False)
 
 
 def test_tuning_beats_popularity_and_leaves_set_values_alone():

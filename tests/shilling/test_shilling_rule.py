@@ -63,7 +63,7 @@ def test_the_target_test_equals_its_plain_twin():
     events, _, fakes, aimed_at = attacked(EVENTS, [], kind="average", targets=2)
     levels = np.random.default_rng(0).integers(-9, 2, USERS + len(fakes))
     levels[USERS:] += 8
-    members = signs.members(signs.POOL, np.arange(len(levels)), 0, level=levels).query("level > -4")
+    members = signs.members(signs.POOL, np.arange(len(levels)), 0, score=levels).query("level > -4")
     item_bands = pd.crosstab(events.item.values, events.rating.values)
     item_bands = item_bands.reindex(range(ITEMS), fill_value=0).to_numpy()
     found = targets.candidates(*targets.tally(banded(events), members), item_bands)
@@ -97,9 +97,19 @@ def test_a_clean_site_has_no_suspects(seed):
 def test_textbook_attacks_are_found_with_their_target(kind, nuke):
     events, links, fakes, aimed_at = attacked(EVENTS, LINKS, kind=kind, nuke=nuke)
     found = accused(events, links)
-    assert f1(found.index, fakes) >= 0.9
-    # The five best-sellers that a bandwagon nuke lifts can stand out more than its victim.
-    assert set(found.target_item) <= (set(range(5)) if nuke and kind == "bandwagon" else aimed_at)
+    # In a mixed nuke, the five best-sellers hide the short cover of some bandwagon profiles.
+    assert f1(found.index, fakes) >= (0.9 if nuke and kind == "mixed" else 0.95)
+    assert set(found.target_item) == aimed_at
+    assert ("bottom" if nuke else "top") in found.reason.mode()[0]
+
+
+@pytest.mark.parametrize(("odd", "spared"), [(1, True), (8, False)])
+def test_a_few_profiles_unlike_the_rest_of_a_group_are_spared(odd, spared):
+    events, _, fakes, (target,) = attacked(EVENTS, [], kind="average", filler=0.1, size=0.1)
+    short = set(sorted(fakes)[:odd])
+    cut = events.user.isin(short) & (events.groupby("user").cumcount() >= 25)
+    found = accused(events[~cut | (events.item == target)])
+    assert set(found.index) == (fakes - short if spared else fakes)
 
 
 @pytest.mark.parametrize(

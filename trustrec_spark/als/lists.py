@@ -28,8 +28,10 @@ def strengths(ratings: Rows, scale: Scale) -> Rows:
     if scale is None:
         return ratings.holding(np.ones_like(ratings.values))
     low, high = scale
-    above = (ratings.values - np.float32(low)) * np.float32(2 * (1 - WEAKEST) / (high - low))
-    return ratings.holding(np.maximum(np.fmin(above + np.float32(WEAKEST), 1), WEAKEST))
+    wish = ratings.values - np.float32(low)
+    wish *= np.float32(2 * (1 - WEAKEST) / (high - low))
+    wish += np.float32(WEAKEST)
+    return ratings.holding(np.maximum(np.fmin(wish, 1, out=wish), WEAKEST, out=wish))
 
 
 @dataclass(frozen=True)

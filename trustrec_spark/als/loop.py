@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from trustrec_spark.blocks.exchange import by_owner, column_pieces, places
+from trustrec_spark.blocks.exchange import by_owner, flip, flipped
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.kernels import Array
-from trustrec_spark.kernels.sparse import Rows, overlay, weighted_sums
+from trustrec_spark.kernels.sparse import Rows, places, weighted_sums
 
 USERS, ITEMS = "users", "items"
 OTHER = {USERS: ITEMS, ITEMS: USERS}
@@ -59,15 +59,10 @@ def block_sides(grid: Grid, ratings: Mail, users: int, items: int) -> tuple[Mail
     def by_user(box: Inbox) -> list[Letter]:
         return [(box.block, USERS, _side(USERS, box.ids(users), box["ratings"], box.blocks))]
 
-    def flip(box: Inbox) -> list[Letter]:
-        pieces = column_pieces(box["ratings"], box, items)
-        return [(block, "piece", piece) for block, piece in enumerate(pieces)]
-
     def by_item(box: Inbox) -> list[Letter]:
-        rows = overlay(box.all("piece"))
-        return [(box.block, ITEMS, _side(ITEMS, box.ids(items), rows, box.blocks))]
+        return [(box.block, ITEMS, _side(ITEMS, box.ids(items), flipped(box), box.blocks))]
 
-    pieces = grid.step(flip, ratings)
+    pieces = flip(grid, ratings, "ratings", items)
     return grid.keep(grid.step(by_user, ratings)), grid.keep(grid.step(by_item, pieces))
 
 

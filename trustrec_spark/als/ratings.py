@@ -140,7 +140,7 @@ class RatingObjective:
         return np.array([self.mean * (name == ITEMS)] + [0] * self.settings.rank, np.float32)
 
     def _standard(self, ratings: Rows) -> Rows:
-        rated = ratings.where(~np.isnan(ratings.values))
+        rated = ratings.known()
         return rated.holding((rated.values - np.float32(self.mean)) / np.float32(self.deviation))
 
     def _features(self, side: Side, box: Inbox, counts: Array) -> Array:

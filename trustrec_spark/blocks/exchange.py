@@ -7,7 +7,7 @@ import numpy as np
 
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.kernels import Array
-from trustrec_spark.kernels.sparse import Rows, stack
+from trustrec_spark.kernels.sparse import Rows, overlay, places, stack
 
 
 def by_owner(ids: Array, blocks: int) -> list[Array]:
@@ -18,13 +18,6 @@ def by_owner(ids: Array, blocks: int) -> list[Array]:
         (np.flatnonzero(present[block::blocks]) * blocks + block).astype(np.int32)
         for block in range(blocks)
     ]
-
-
-def places(ids: Array, size: int = 0) -> Array:
-    """The table from an id to its position in `ids`, and -1 for other ids."""
-    table = np.full(max(size, ids.max(initial=0) + 1), -1, np.int32)
-    table[ids] = np.arange(len(ids), dtype=np.int32)
-    return table
 
 
 def fetch(
@@ -92,3 +85,17 @@ def column_pieces(rows: Rows, box: Inbox, width: int) -> list[Rows]:
     flipped = rows.transposed(width)
     flipped = Rows(flipped.starts, flipped.columns * box.blocks + box.block, flipped.values)
     return [flipped.take(np.arange(block, width, box.blocks)) for block in range(box.blocks)]
+
+
+def flip(grid: Grid, mail: Mail, topic: str, width: int) -> Mail:
+    """Send each column of a matrix to the block that owns it; read them with `flipped`."""
+
+    def send(box: Inbox) -> list[Letter]:
+        pieces = column_pieces(box[topic], box, width)
+        return [(block, "piece", piece) for block, piece in enumerate(pieces)]
+
+    return grid.step(send, mail)
+
+
+def flipped(box: Inbox) -> Rows:
+    return overlay(box.all("piece"))

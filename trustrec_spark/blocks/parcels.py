@@ -16,7 +16,7 @@ INPUT_BYTES = 2**25  # that are cut into parcels at once
 OUTPUT_BYTES = 2**24  # in one parcel
 
 Columns = Mapping[str, Any]  # numpy or Arrow arrays by name
-Batches = Iterable[pa.RecordBatch]
+Batches = Iterator[pa.RecordBatch]
 
 
 def array_column(values: Array | Rows) -> pa.Array:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trustrec_spark.blocks.exchange import column_pieces, places, total, totals
+from trustrec_spark.blocks.exchange import column_pieces, flipped, total, totals
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.kernels import Array, draws
-from trustrec_spark.kernels.sparse import Rows, diagonal, empty, overlay, stack
+from trustrec_spark.kernels.sparse import Rows, diagonal, empty, overlay, places, stack
 from trustrec_spark.kernels.topk import best_entries
 
 # A search meets this many fellow raters per rating, or in all if that is more.
@@ -62,7 +62,7 @@ def list_raters(grid: Grid, ratings: Mail, topic: str, limit: int | None) -> Mai
         yield box.block, "counts", counts
 
     def answer(box: Inbox) -> Iterator[Letter]:
-        rows = bounded(overlay(box.all("piece")), box["counts"])
+        rows = bounded(flipped(box), box["counts"])
         for block, piece in enumerate(box.all("piece")):
             needed = np.flatnonzero(piece.sizes)
             yield block, "raters", (needed * box.blocks + box.block, rows.take(needed))
@@ -73,7 +73,6 @@ def list_raters(grid: Grid, ratings: Mail, topic: str, limit: int | None) -> Mai
 def raters(box: Inbox, items: int) -> Rows:
     """A row per item, with users for columns. Items that nobody in this block has are empty."""
     ids, shares = zip(*box.all("raters"), strict=True)
-
     return stack([empty(1), *shares]).take(places(np.concatenate(ids), items) + 1)
 
 

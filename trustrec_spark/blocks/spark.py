@@ -23,9 +23,11 @@ from trustrec_spark.blocks.spool import Spool
 from trustrec_spark.kernels.sparse import from_entries
 from trustrec_spark.schemas import DataFacts
 
-# The largest block is about 200 MB, whether it is ratings or factors. Fewer blocks send each
-# other fewer factors, so a grid has no more than this limit and the cores call for.
-MOST_EVENTS, MOST_ROWS = 25_000_000, 500_000
+# Fewer blocks send each other less, so a grid has no more than the cores and these limits call for.
+# They keep a block under 500 MB, and a task within a few GB. One that holds others' ratings
+# beside its own, and a few hundred neighbours per user, gets the smaller limits.
+MOST_EVENTS, MOST_ROWS = 60_000_000, 500_000
+MOST_EVENTS_REACHING, MOST_USERS_REACHING = 25_000_000, 200_000
 MOST_FETCHED = 150_000_000  # events that one task holds of other blocks
 FEWEST_EVENTS = 75_000  # below this, a block's work costs less than its task
 KEPT_TURNS = 6  # of a loop, whose shuffles a cluster holds at once
@@ -41,11 +43,14 @@ class SparkGrid(Grid):
     ) -> None:
         entries, rows = facts.events + facts.links, max(facts.users, facts.items)
         cores = spark.sparkContext.defaultParallelism
-        fetching = reach * entries / MOST_FETCHED if entries > MOST_FETCHED else 0
-        needed = math.ceil(max(entries / MOST_EVENTS, rows / MOST_ROWS, fetching))
+        shares = [entries / MOST_EVENTS, rows / MOST_ROWS]
+        if reach:
+            shares += [entries / MOST_EVENTS_REACHING, facts.users / MOST_USERS_REACHING]
+            shares.append(reach * entries / MOST_FETCHED if entries > MOST_FETCHED else 0)
+        needed = math.ceil(max(shares))
         useful = min(entries // FEWEST_EVENTS, cores * math.ceil(needed / cores))
         self.spark, self.facts, self.blocks = spark, facts, blocks or max(1, needed, useful)
-        self._local = spark.sparkContext.master.startswith("local")
+        self._local = str(spark.sparkContext.master).startswith("local")
 
     def step(self, work: Work, *mails: Mail) -> Mail:
         return self._send(partial(deliver, work, self.blocks), mails, self._spool())

@@ -30,15 +30,17 @@ class Spool:
         """What unpickles as `content`."""
         if self.folder is None:
             return content
-        large: list[pickle.PickleBuffer] = []
-        skeleton = pickle.dumps(
-            content, 5, buffer_callback=lambda b: b.raw().nbytes < SMALLEST or large.append(b)
-        )
-        paths = [self.folder / secrets.token_hex(8) for _ in large]
-        for path, buffer in zip(paths, large, strict=True):
-            self.folder.mkdir(exist_ok=True)
-            path.write_bytes(buffer.raw())
-        return _Parked(skeleton, paths)
+        folder, paths = self.folder, []
+
+        def stays(buffer: pickle.PickleBuffer) -> bool:
+            if buffer.raw().nbytes < SMALLEST:
+                return True
+            folder.mkdir(exist_ok=True)
+            paths.append(folder / secrets.token_hex(8))
+            paths[-1].write_bytes(buffer.raw())
+            return False
+
+        return _Parked(pickle.dumps(content, 5, buffer_callback=stays), paths)
 
     def clear(self) -> None:
         if self.folder:

@@ -83,8 +83,6 @@ def spark_for(paths: Iterable[str | None]) -> Iterator[SparkSession]:
         except Exception as error:
             jvm_output.seek(0)
             lines = jvm_output.read().decode(errors="replace").splitlines()
-            if last := [line for line in lines if "error" in line.lower() and "level" not in line][
-                -5:
-            ]:
-                error.add_note("\n".join(["Spark's last errors:", *last]))
+            if errors := [s for s in lines if "error" in s.lower() and "level" not in s]:
+                error.add_note("\n".join(["Spark's last errors:", *errors[-5:]]))
             raise

@@ -13,10 +13,9 @@ from trustrec_spark.config.inputs import InputSettings
 from trustrec_spark.ingest import ids, merge
 from trustrec_spark.ingest.ids import Mention, Numbering
 from trustrec_spark.ingest.rows import SELF_LINK, ZERO_WEIGHT, Rows
-from trustrec_spark.ingest.tables import empty
+from trustrec_spark.schemas import empty
 
 EVENT_INPUTS = ("ratings", "purchases")
-_REJECTED = "source string, row string, reason string"
 _UNKNOWN = "not a known user"
 
 
@@ -55,7 +54,7 @@ def assemble(
         events=events,
         links=links,
         labels=labels,
-        rejected=reduce(DataFrame.union, rejected, empty(spark, _REJECTED)),
+        rejected=reduce(DataFrame.union, rejected, empty(spark, schemas.REJECTED)),
         ignored=empty(spark, schemas.EVENTS),
         facts=schemas.DataFacts(
             users=users.size,

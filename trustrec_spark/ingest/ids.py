@@ -88,9 +88,8 @@ def number(users: list[Mention], items: list[Mention]) -> tuple[Numbering, Numbe
         table = table.select((rank - first).cast("int").alias("number"), F.col(side).alias("id"))
         return Numbering(table, counts.total(), counts)
 
-    return numbering("user_id", 0, inputs[True]), numbering(
-        "item_id", inputs[True].total(), inputs[False]
-    )
+    of_users = numbering("user_id", 0, inputs[True])
+    return of_users, numbering("item_id", of_users.size, inputs[False])
 
 
 def _distinct(mentions: list[Mention], side: str, names: list[str]) -> DataFrame:

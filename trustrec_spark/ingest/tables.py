@@ -16,6 +16,7 @@ from trustrec_spark.ingest.columns import choose
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.quoting import MAX_LINE
 from trustrec_spark.ingest.storage import Files
+from trustrec_spark.schemas import empty
 
 _HEAD_BYTES = 4096
 
@@ -27,11 +28,6 @@ class Table:
     rows: DataFrame
     sample: dict[str, list[str]]  # for each role, and under "other" for the remaining columns
     understood: dict[str, Any]
-
-
-def empty(spark: SparkSession, schema: Any) -> DataFrame:
-    """A table with no rows, which starts no Python worker when it is read."""
-    return spark.createDataFrame([], schema).limit(0)
 
 
 def from_path(spark: SparkSession, path: str, source: Input, spanning: bool = False) -> Table:

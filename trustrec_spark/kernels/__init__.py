@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Number = Any  # inside a kernel, where scalars are float32 and int32 as often as Python's own
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
 Width = tuple[int, ...]
 _ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
@@ -26,6 +25,11 @@ def inlined(function: Function) -> Function:
     options = _ARITHMETIC.copy()
     options.update(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
     return cast(Function, numba.njit(**options)(function))
+
+
+def instruction(function: Callable[..., Any]) -> Any:
+    """For what a kernel cannot say in Python: `function` gives its signature and emits LLVM."""
+    return intrinsic(function)
 
 
 def compiled(function: Function) -> Function:

@@ -12,9 +12,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from trustrec_spark.kernels import Array
+from trustrec_spark.kernels import Array, instruction
 from trustrec_spark.kernels.prefetch import LINE
 
 _FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
@@ -39,7 +39,7 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(_FLOAT, kind.size))
 
 
-@intrinsic
+@instruction
 def load(typing: Any, matrix: Any, row: Any, width: Any) -> Any:
     """The first `len(width)` values in a row of a C-ordered float32 matrix."""
 
@@ -50,7 +50,7 @@ def load(typing: Any, matrix: Any, row: Any, width: Any) -> Any:
     return (Lanes(len(width))(matrix, types.intp, width), generate) if _fits(matrix) else None
 
 
-@intrinsic
+@instruction
 def store(typing: Any, matrix: Any, row: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         address = _address(context, builder, signature, given, given[2].type)
@@ -59,7 +59,7 @@ def store(typing: Any, matrix: Any, row: Any, lanes: Any) -> Any:
     return (types.void(matrix, types.intp, lanes), generate) if _fits(matrix) else None
 
 
-@intrinsic
+@instruction
 def filled(typing: Any, value: Any, width: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         return _spread(builder, given[0], len(width))
@@ -67,7 +67,7 @@ def filled(typing: Any, value: Any, width: Any) -> Any:
     return Lanes(len(width))(types.float32, width), generate
 
 
-@intrinsic
+@instruction
 def total(typing: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         kind = ir.FunctionType(_FLOAT, [_FLOAT, given[0].type])

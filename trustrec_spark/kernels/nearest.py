@@ -1,8 +1,11 @@
 """Each user's best by one pair measure, among those who share an item."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from trustrec_spark.kernels import Array, Width, compiled, inlined, topk, width
+from trustrec_spark.kernels.lanes import aligned, load, total
 from trustrec_spark.kernels.pairs import (
     COMMON,
     GROUPS,
@@ -17,31 +20,32 @@ from trustrec_spark.kernels.pairs import (
     add_item,
     measures_of,
 )
-from trustrec_spark.kernels.prefetch import prefetch_entries
+from trustrec_spark.kernels.prefetch import prefetch_entries, prefetch_row
 from trustrec_spark.kernels.sparse import Rows, span
 
 RIS, IMPLICIT = MEASURES.index("ris"), MEASURES.index("implicit")
 
 
-def search_raters(
-    measure: str,
-    k: int,
-    own: Rows,
-    a: Array,
-    raters: Rows,
-    b: Array,
-    b_ids: Array,
-    barred: Rows,
-    rare: Array,
-    terms: Terms,
-) -> Rows:
-    """For each row of `own`, the ids of the k fellow raters with the best positive scores.
+class Others(NamedTuple):
+    """Who can be found. The columns of `raters` and `barred` are rows of `profiles`."""
 
-    `raters` has a row per item. Its columns, and those of `barred`, are rows of the profiles `b`.
-    """
-    heaps, code = topk.heaps(len(a), k), width(MEASURES.index(measure))
+    ids: Array
+    profiles: Array
+    raters: Rows  # a row per item
+    barred: Rows  # a row per searching user
+
+
+def search_raters(
+    measure: str, k: int, own: Rows, profiles: Array, others: Others, rare: Array, terms: Terms
+) -> Rows:
+    """For each row of `own`, the ids of the k fellow raters with the best positive scores."""
+    heaps, code = topk.heaps(own.height, k), width(MEASURES.index(measure))
     own = own.where(rare[own.columns]) if measure == "ris" else own
-    _search(own, a, raters, np.asfortranarray(b), b_ids, barred, rare, terms, code, *heaps)
+    theirs, means = aligned(*others.profiles.shape), others.profiles[others.raters.columns, MEAN]
+    theirs[:] = others.profiles
+    groups = profiles * (np.arange(profiles.shape[1]) >= GROUPS)
+    others, columns = others._replace(profiles=theirs), width(profiles.shape[1])
+    _search(own, profiles, groups, others, means, rare, terms, code, columns, *heaps)
     return topk.ranked(*heaps)
 
 
@@ -49,69 +53,66 @@ def search_raters(
 def _search(
     own: Rows,
     a: Array,
-    raters: Rows,
-    b: Array,
-    b_ids: Array,
-    barred: Rows,
+    groups: Array,
+    others: Others,
+    rater_means: Array,
     rare: Array,
     terms: Terms,
     measure: Width,
+    columns: Width,
     ids: Array,
     scores: Array,
 ) -> None:
-    """`found` bounds each candidate's score from above, which spares most the formula and heap."""
-    code, reads = len(measure), READS[len(measure)]
-    sums, last_met = np.zeros((SUMS, len(b)), np.float32).T, np.full(len(b), -1, np.int32)
-    met, found = np.zeros(len(b) + 1, np.uint32), np.zeros(len(b), np.float32)
+    """Candidates are numbered as a user meets them, from 1, so that their sums stay in the cache.
+
+    `found` bounds each one's score from above, which spares most the formula and the heap.
+    """
+    (b_ids, b, raters, barred), code, reads = others, len(measure), READS[len(measure)]
+    number, met = np.full(len(b), -1, np.int32), np.zeros(len(b) + 2, np.uint32)
+    sums, found = np.zeros((SUMS, len(met)), np.float32).T, np.zeros(len(met), np.float32)
+    numbers, beta = met.copy(), np.float32(terms.beta)
     for u in range(len(a)):
         for entry in span(barred, u):
-            last_met[barred.columns[entry]] = u
-        count = 0
+            number[barred.columns[entry]] = 0
+        count = 1
         for entry in span(own, u):
-            item, rating = own.columns[entry], own.values[entry]
-            mean, is_rare = a[u, MEAN], rare[item]
+            item, rating, mean = own.columns[entry], own.values[entry], a[u, MEAN]
+            first, is_rare = np.uint64(raters.starts[item]), rare[item]
             prefetch_entries(raters, own.columns, entry)
             for other in span(raters, item):
                 v = np.uint32(raters.columns[other])
-                met[np.uint32(count)] = v
-                count += last_met[v] != u
-                last_met[v] = u
-                add_item(sums, v, reads, rating, mean, raters.values[other], b[v, MEAN], is_rare)
+                met[np.uint32(count)], new = v, number[v] >> 31  # -1 or 0, so that nothing branches
+                numbers[other - first] = number[v] = number[v] + (new & count + 1)
+                count -= new
+            for other in span(raters, item):
+                theirs, n = raters.values[other], numbers[other - first]
+                add_item(sums, n, reads, rating, mean, theirs, rater_means[other], is_rare)
+        own_groups = load(groups, u, columns)
+        for n in range(1, count):
+            if code == RIS:
+                found[n] = sums[n, RARE] >= terms.fewest_rare  # RIS is at most 1
+                continue
+            prefetch_row(b, met, n)
+            if code == IMPLICIT:  # I14, with an upper bound for PTrust
+                ptrust = sums[n, COMMON] / max(a[u, SIZE], b[met[n], SIZE])
+                group = total(own_groups * load(b, met[n], columns))
+                found[n] = beta * (ptrust - group) + group + np.float32(TOLERANCE)
+            else:
+                found[n] = measures_of(sums, n, a, u, b, met[n], terms)[len(measure)]
         kept, kept_scores, floor = ids[u], scores[u], np.float32(0)
-        if code == IMPLICIT:
-            _implicit_at_most(sums, a, u, b, met[:count], terms, found)
-        elif code == RIS:
-            for n in range(count):
-                found[n] = sums[met[n], RARE] >= terms.fewest_rare  # RIS is at most 1
-        else:
-            for n in range(count):
-                found[n] = measures_of(sums, met[n], a, u, b, met[n], terms)[len(measure)]
+        if code != IMPLICIT and code != RIS:
             floor = _below_the_best(found, count, len(kept))
-        for n in range(count):
+        for n in range(1, count):
+            number[met[n]] = -1
             if found[n] > floor and found[n] >= kept_scores[0]:
-                score = np.float32(measures_of(sums, met[n], a, u, b, met[n], terms)[len(measure)])
+                score = np.float32(measures_of(sums, n, a, u, b, met[n], terms)[len(measure)])
                 if score > 0:
                     topk.offer(kept, kept_scores, b_ids[met[n]], score)
+        for entry in span(barred, u):
+            number[barred.columns[entry]] = -1
         for k in range(SUMS):
-            if reads >> k & 1:
-                for n in range(count):
-                    sums[met[n], k] = 0
-                for entry in span(barred, u):
-                    sums[barred.columns[entry], k] = 0
-
-
-@inlined
-def _implicit_at_most(
-    sums: Array, a: Array, u: int, b: Array, met: Array, terms: Terms, found: Array
-) -> None:
-    """I14, with an upper bound for PTrust."""
-    beta, size = np.float32(terms.beta), a[u, SIZE]
-    for n in range(len(met)):
-        found[n] = beta * sums[met[n], COMMON] / max(size, b[met[n], SIZE]) + np.float32(TOLERANCE)
-    for k in range(GROUPS, a.shape[1]):
-        weight = (np.float32(1) - beta) * a[u, k]
-        for n in range(len(met)):
-            found[n] += weight * b[met[n], k]
+            for n in range(count if reads >> k & 1 else 0):
+                sums[n, k] = 0
 
 
 @inlined

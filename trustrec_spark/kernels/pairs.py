@@ -104,7 +104,7 @@ def measure_pairs(
 @inlined
 def add_item(
     sums: Array,
-    n: int,
+    n: Number,
     wanted: int,
     mine: float,
     my_mean: float,

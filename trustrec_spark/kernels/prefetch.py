@@ -5,9 +5,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from trustrec_spark.kernels import Array, Number, inlined
+from trustrec_spark.kernels import Array, Number, inlined, instruction
 
 AHEAD = 16  # entries
 LINE = 64  # bytes
@@ -20,7 +19,7 @@ def prefetch_row(matrix: Array, columns: Array, entry: Number) -> None:
         matrix.ctypes.data + columns[min(int(entry) + AHEAD, len(columns) - 1)] * matrix.strides[0]
     )
     for offset in range(0, matrix.strides[0] + LINE - 1, LINE):
-        _prefetch(row + offset)  # type: ignore[call-arg]
+        _prefetch(row + offset)
 
 
 @inlined
@@ -34,7 +33,7 @@ def prefetch_entries(matrix: Any, columns: Array, entry: Number) -> None:
         _prefetch(matrix.values.ctypes.data + offset)
 
 
-@intrinsic
+@instruction
 def _prefetch(typing: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer, flag = builder.inttoptr(arguments[0], cgutils.voidptr_t), ir.IntType(32)

@@ -11,7 +11,7 @@ import numpy as np
 
 from trustrec_spark.kernels import Array, Number, compiled, inlined
 from trustrec_spark.kernels.prefetch import prefetch_entries
-from trustrec_spark.kernels.sparse import Rows, find, span
+from trustrec_spark.kernels.sparse import Rows, find, places, span
 from trustrec_spark.kernels.topk import offer
 
 CHUNK = 128  # users per matrix product
@@ -40,12 +40,8 @@ def offer_items(
     order = np.argsort(-norms, kind="stable")
     ids, norms = ids[order].astype(np.int32), norms[order]
     users, items = (np.ascontiguousarray(v, np.float32) for v in (users, items[order]))
-    place = np.full(ids.max(initial=0) + 1, -1, np.int32)
-    place[ids] = np.arange(len(ids))
-    votes, barred = (
-        votes._replace(sources=votes.sources.renumbered(place)),
-        barred.renumbered(place),
-    )
+    votes = votes._replace(sources=votes.sources.renumbered(places(ids)))
+    barred = barred.renumbered(places(ids))
     tally = np.zeros((2, len(ids)), np.float32)
     (kept, scores), head = heaps, 4 * SHORTEST_HEAD
     for first in range(0, len(users), CHUNK):

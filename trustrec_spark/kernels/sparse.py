@@ -41,6 +41,10 @@ class Rows(NamedTuple):
             return self
         return Rows(offsets(self.sums(keep)), self.columns[keep], self.values[keep])
 
+    def known(self) -> "Rows":
+        """Only the entries that are not NaN."""
+        return self.where(~np.isnan(self.values))
+
     def at(self, entries: "Rows") -> "Rows":
         """The entries whose numbers are the columns of `entries`."""
         return Rows(entries.starts, self.columns[entries.columns], self.values[entries.columns])
@@ -69,6 +73,13 @@ class Rows(NamedTuple):
 
 def offsets(sizes: Array) -> Array:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def places(ids: Array, size: int = 0) -> Array:
+    """The table from an id to its position in `ids`, and -1 for other ids."""
+    table = np.full(max(size, ids.max(initial=0) + 1), -1, np.int32)
+    table[ids] = np.arange(len(ids), dtype=np.int32)
+    return table
 
 
 def empty(height: int) -> Rows:

@@ -8,7 +8,7 @@ import numpy as np
 from trustrec_spark.als.lists import USUAL_CONFIDENCE, usual_regularisation
 from trustrec_spark.kernels import Array
 from trustrec_spark.pmf.trial import Blend, Choice, Trial
-from trustrec_spark.pmf.validation import FEWEST_USERS, Validation
+from trustrec_spark.pmf.validation import FEWEST_USERS
 from trustrec_spark.schemas import DataFacts, ModelFacts
 from trustrec_spark.signals import votes
 
@@ -45,26 +45,23 @@ def defaults(facts: DataFacts) -> Choice:
 
 
 def search(
-    folds: Sequence[Validation], rank: int, limit: int | None, start: Choice, fixed: Collection[str]
+    trials: Sequence[Trial], start: Choice, fixed: Collection[str], thrifty: bool
 ) -> ModelFacts:
-    """Improve on `start`, leaving the `fixed` names alone.
-
-    `limit` is the `network.max_raters` of the whole data, if the folds are a sample of it.
-    """
-    trials, climber = [Trial(fold, rank, limit) for fold in folds], _Climber(start, fixed)
+    """Improve on `start`, but for the `fixed` names. `thrifty` is as for `_Climber.weigh`."""
+    fold, climber = trials[0].validation, _Climber(start, fixed)
     factors = _pooled(trial.judge_factors for trial in trials)
-    if folds[0].ages is not None:
+    if fold.ages is not None:
         options = [(days, power) for power in (0.5, 1.0, 1.5) for days in (60.0, 15.0, 4.0)]
         climber.try_each(factors, [{"trend_days": d, "trend": p} for d, p in options])
     for multiples in STEPS:
         climber.climb(factors, multiples)
-    if len(folds[0].trust.columns):
+    if len(fold.trust.columns):
         climber.try_each(factors, [{"trust_pull": pull} for pull in (0.0, 1.0)])
     climber.try_each(factors, [{"novelty": power} for power in (0.05, 0.1)])
 
     blends = [trial.blend(climber.choice, "", SIGNALS) for trial in trials]
-    climber.weigh(blends, thrifty=limit is not None)
-    if np.count_nonzero(folds[0].trust.sizes[folds[0].users]) >= FEWEST_USERS:
+    climber.weigh(blends, thrifty)
+    if np.count_nonzero(fold.trust.sizes[fold.users]) >= FEWEST_USERS:
         climber.weigh([t.blend(climber.choice, "newcomer_", NEWCOMER_SIGNALS) for t in trials])
     only_popular = dict.fromkeys(SIGNALS, 0.0) | {"popularity": 1.0}
     return ModelFacts(
@@ -72,7 +69,7 @@ def search(
         validation={
             "ndcg": float(blends[0].judge(climber.choice, depth=10).mean()),
             "ndcg_popular": float(blends[0].judge(only_popular, depth=10, boosted=False).mean()),
-            "users": len(folds[0].users),
+            "users": len(fold.users),
         },
     )
 

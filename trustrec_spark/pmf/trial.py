@@ -48,10 +48,13 @@ class Blend:
 
 
 class Trial:
-    """Judges choices by each held-out user's NDCG. Costly parts are computed once."""
+    """Judges choices by each held-out user's NDCG. Costly parts are computed once.
 
-    def __init__(self, validation: Validation, rank: int, limit: int | None) -> None:
-        self.validation, self.rank, self.grid = validation, rank, Grid()
+    A choice is for the whole data, whose λ is `growth` times the sample's.
+    """
+
+    def __init__(self, validation: Validation, rank: int, limit: int | None, growth: float) -> None:
+        self.validation, self.rank, self.growth, self.grid = validation, rank, growth, Grid()
         facts, self.users = validation.facts, validation.users
         self.join = Similarity(facts, NetworkSettings(max_raters=limit))
         self.mail = mail_of(ratings=validation.ratings, trust=validation.trust)
@@ -92,7 +95,9 @@ class Trial:
         return Blend(self.validation, candidates, scores, boosts[candidates.columns], judged)
 
     def _factors(self, choice: Choice) -> tuple[Array, ...]:
-        return self.fit(choice["confidence"], choice["regularisation"], choice["trust_pull"])
+        return self.fit(
+            choice["confidence"], choice["regularisation"] / self.growth, choice["trust_pull"]
+        )
 
     def _fit(self, confidence: float, regularisation: float, pull: float) -> tuple[Array, ...]:
         """The judged users' own vectors, their neighbours' means, and the items' vectors."""

@@ -13,6 +13,7 @@ from trustrec_spark.blocks.raters import rater_limit
 from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config.models import ListSettings
 from trustrec_spark.pmf.search import defaults, search
+from trustrec_spark.pmf.trial import Choice, Trial
 from trustrec_spark.pmf.validation import hold_out
 from trustrec_spark.schemas import DataFacts, Dataset, ModelFacts
 from trustrec_spark.signals.trend import age_in_days
@@ -29,9 +30,9 @@ SAMPLED_TRUSTEES = 10  # of each sampled user join the sample
 
 def choose(data: Dataset, trust: DataFrame, settings: ListSettings) -> ModelFacts:
     """The list settings to use, and how they did on validation. What the user set stays."""
-    start = defaults(data.facts)
-    given = {name: value for name in start if (value := getattr(settings, name)) is not None}
-    if given.keys() == start.keys():
+    names = defaults(data.facts).keys()
+    given = {name: value for name in names if (value := getattr(settings, name)) is not None}
+    if given.keys() == names:
         return ModelFacts(chosen=given)
     events, trust, limit = data.events, trust_entries(regularising(trust)), None
     age = age_in_days(events) if data.facts.time_range else F.lit(None).cast("float").alias("age")
@@ -43,22 +44,7 @@ def choose(data: Dataset, trust: DataFrame, settings: ListSettings) -> ModelFact
     tables = [
         grid.scatter(t, partial(_as_is, n)) for n, t in (("events", events), ("trust", trust))
     ]
-
-    def tune(box: Inbox) -> ModelFacts:
-        folds = hold_out(box["events"], box["trust"], facts)
-        if not folds:
-            return ModelFacts(chosen=start | given)
-        growth = 1 if limit is None else (facts.events / len(box["events"]["user"])) ** GROWTH
-        on_sample = (
-            {"regularisation": given["regularisation"] / growth}
-            if "regularisation" in given
-            else {}
-        )
-        result = search(folds, settings.rank, limit, start | given | on_sample, given.keys())
-        result.chosen["regularisation"] *= growth
-        return result.model_copy(update={"chosen": result.chosen | given})
-
-    facts = data.facts
+    tune = partial(_tune, data.facts, settings.rank, limit, given)
     result: ModelFacts = grid.first(tune, grid.merge(*tables))
     if result.validation:
         ndcg, popular = result.validation["ndcg"], result.validation["ndcg_popular"]
@@ -66,6 +52,17 @@ def choose(data: Dataset, trust: DataFrame, settings: ListSettings) -> ModelFact
     else:
         log.info("Too little data to tune on: the lists use default settings")
     return result
+
+
+def _tune(facts: DataFacts, rank: int, limit: int | None, given: Choice, box: Inbox) -> ModelFacts:
+    """With a `limit`, the events are a sample, and it is the whole data's bound on raters."""
+    start, folds = defaults(facts), hold_out(box["events"], box["trust"], facts)
+    if not folds:
+        return ModelFacts(chosen=start | given)
+    growth = 1 if limit is None else (facts.events / len(box["events"]["user"])) ** GROWTH
+    start["regularisation"] *= growth
+    trials = [Trial(fold, rank, limit, growth) for fold in folds]
+    return search(trials, start | given, given.keys(), thrifty=limit is not None)
 
 
 def _sample(events: DataFrame, trust: DataFrame, facts: DataFacts) -> tuple[DataFrame, DataFrame]:

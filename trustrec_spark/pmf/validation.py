@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trustrec_spark.blocks.exchange import places
 from trustrec_spark.kernels import Array, draws
-from trustrec_spark.kernels.sparse import Rows, from_entries, lookup
+from trustrec_spark.kernels.sparse import Rows, from_entries, lookup, places
 from trustrec_spark.schemas import DataFacts
 
 Table = dict[str, Array]
@@ -51,9 +50,8 @@ def hold_out(events: Table, trust: Table, facts: DataFacts) -> list[Validation]:
     cut = np.nanquantile(age, LATEST_SHARE) if not np.isnan(age).all() else -np.inf
     if len(users := judgeable(age < cut)) >= FEWEST_USERS_BY_TIME:
         return [_validation(events, trust, facts, age < cut, users, age - cut)]
-    fifth = (5 * draws.uniform((user.astype(np.int64) << 24) + events["item"], stream=4)).astype(
-        int
-    )
+    pairs = (user.astype(np.int64) << 24) + events["item"]
+    fifth = np.floor(5 * draws.uniform(pairs, stream=4))
     folds: list[Validation] = []
     while len(folds) < MOST_FOLDS and sum(len(fold.users) for fold in folds) < MOST_USERS:
         if len(users := judgeable(held := fifth == len(folds))) < FEWEST_USERS:

@@ -54,11 +54,10 @@ def best_items(
         heaps = box.get("heaps") or topk.heaps(len(vectors), k)
         ids, catalogue = map(np.concatenate, zip(*box.all("catalogue"), strict=True))
         offer_items(heaps, vectors, ids, catalogue, votes, barred)
-        yield (
-            (box.block, "heaps", heaps)
-            if part + 1 < parts
-            else (box.block, "best", topk.ranked(*heaps))
-        )
+        if part + 1 < parts:
+            yield box.block, "heaps", heaps
+        else:
+            yield box.block, "best", topk.ranked(*heaps)
 
     so_far: list[Mail] = []
     for part in range(parts):

@@ -33,10 +33,8 @@ def recommend(
     scoring = Scoring(data.facts, settings, model.facts.chosen, overall_mean(model))
     reach = REACH + votes.SIMILAR_USERS * ("similar_users" in scoring.voting)
     grid, users = SparkGrid(data.events.sparkSession, data.facts, blocks, reach), data.facts.users
-    ratings, items = (
-        grid.ratings(data.events),
-        item_blocks(grid, model.item_factors, settings, eligible),
-    )
+    ratings = grid.ratings(data.events)
+    items = item_blocks(grid, model.item_factors, settings, eligible)
     own = grid.merge(
         factor_blocks(grid, model.user_factors, users, "user", settings),
         grid.matrix(data.ignored.select("user", "item", "rating"), users, "ignored"),

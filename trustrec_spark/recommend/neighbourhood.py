@@ -14,7 +14,7 @@ def fetch_deviations(grid: Grid, ratings: Mail, trust: Mail) -> Mail:
     """Each user's mean rating, and their trustees' ratings less those trustees' means."""
 
     def centre(box: Inbox) -> Iterator[Letter]:
-        rows = box["ratings"].where(~np.isnan(box["ratings"].values))
+        rows = box["ratings"].known()
         means = rows.sums(rows.values) / np.where(rows.sizes > 0, rows.sizes, np.nan)
         yield box.block, "user means", means.astype(np.float32)
         yield box.block, "deviations", rows.holding(rows.values - means[rows.row_of_entry])

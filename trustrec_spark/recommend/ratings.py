@@ -12,6 +12,7 @@ from trustrec_spark.config import Settings
 from trustrec_spark.pmf.factors import factor_rows
 from trustrec_spark.recommend import neighbourhood
 from trustrec_spark.schemas import Dataset, Model
+from trustrec_spark.trust.similarity import REACH
 
 
 def predict(
@@ -42,7 +43,7 @@ def _entries(row: str, unknown: list[float]) -> list[Column]:
 
 
 def _by_neighbours(data: Dataset, trust: DataFrame, model: Model, pairs: DataFrame) -> DataFrame:
-    grid, users = SparkGrid(pairs.sparkSession, data.facts, reach=20), data.facts.users
+    grid, users = SparkGrid(pairs.sparkSession, data.facts, reach=REACH), data.facts.users
     known = pairs.select("user", "item", F.lit(1).alias("one")).dropna().distinct()
     weights = grid.matrix(trust.select("truster", "trustee", "weight"), users, "trust")
     rows = grid.run(neighbourhood.fetch_deviations, grid.ratings(data.events), weights)

@@ -56,6 +56,7 @@ def configuration(input_bytes: int | None) -> dict[str, str]:
         "spark.buffer.pageSize": "2m",  # by default each sort and aggregate zeroes up to 64 MiB
         "spark.sql.codegen.cache.maxEntries": "1000",
         "spark.sql.artifact.isolation.enabled": "false",
+        "spark.cleaner.periodicGC.interval": "1min",  # which deletes finished stages' scratch files
         "spark.shuffle.compress": "false",
         "spark.broadcast.compress": "false",
         "spark.broadcast.blockSize": "256k",  # every stage allocates one block

@@ -11,35 +11,43 @@ from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config.shilling import ShillingSettings
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Rows
-from trustrec_spark.schemas import DataFacts
 
 log = logging.getLogger(__name__)
 LINK_FEATURES = ("dtc", "ptp", "ts")
-_BROADCAST_ROWS = 5_000_000
 
 
-def clustering(links: DataFrame, facts: DataFacts, max_links: int) -> DataFrame:
+def clustering(links: DataFrame, max_links: int) -> DataFrame:
     """DTC (eq. 3): the share of a user's trustees whom another of their trustees trusts.
 
-    Everyone's links are sampled in the same order of trustees, which keeps triangles whole.
+    Everyone's links are sampled in the same order of trustees, which keeps triangles whole. Each
+    vertex carries its trustees, so the motif has a row per link, and not one per path of two.
     A user who is in no triangle has no row.
     """
-    own = Window.partitionBy("truster")
-    ranked = links.select(
-        F.col("truster").alias("src"),
-        F.col("trustee").alias("dst"),
-        F.row_number().over(own.orderBy(F.xxhash64("trustee"), "trustee")).alias("turn"),
-        F.count("*").over(own).alias("degree"),
+    turn = F.row_number().over(
+        Window.partitionBy("truster").orderBy(F.xxhash64("trustee"), "trustee")
     )
-    edges = settled(ranked.where(F.col("turn") <= max_links), "src")
-    if hubs := edges.where(f"turn = 1 AND degree > {max_links}").count():
+    trusters = (
+        links.withColumn("turn", turn)
+        .groupBy(F.col("truster").alias("id"))
+        .agg(
+            F.expr(f"collect_list(if(turn <= {max_links}, trustee, NULL)) AS trustees"),
+            F.expr(f"count(*) > {max_links} AS sampled"),
+        )
+    )
+    trusters = settled(trusters, "id")
+    if hubs := trusters.where("sampled").count():
         log.info("DTC uses a sample of %d links for each of %d users with more", max_links, hubs)
-    vertices = links.sparkSession.range(facts.users).selectExpr("int(id) AS id")
-    if max(facts.links, facts.users) <= _BROADCAST_ROWS:  # then no path is ever shuffled
-        vertices, edges = F.broadcast(vertices), F.broadcast(edges)
-    triangles = GraphFrame(vertices, edges).find("(a)-[]->(t); (t)-[]->(b); (a)-[link]->(b)")
-    return triangles.groupBy(F.col("link.src").alias("user")).agg(
-        F.expr(f"count(DISTINCT link.dst) / least(max(link.degree), {max_links}) AS dtc")
+    edges = trusters.select(F.col("id").alias("src"), F.explode("trustees").alias("dst"))
+    return (
+        GraphFrame(trusters, edges)
+        .find("(a)-[]->(t)")
+        .selectExpr(
+            "a.id AS user",
+            "size(a.trustees) AS links",
+            "explode(array_intersect(a.trustees, t.trustees)) AS shared",
+        )
+        .groupBy("user")
+        .agg(F.expr("count(DISTINCT shared) / max(links) AS dtc"))
     )
 
 
@@ -55,7 +63,7 @@ def trust_similarity(links: Rows, cosine: Array, sizes: Array) -> Array:
 
 def global_consistency(ratings: Rows, item_means: Array) -> Array:
     """DGC (eq. 6): the mean of `rating − item's mean` over a user's ratings; NaN with none."""
-    rated = ratings.where(~np.isnan(ratings.values))
+    rated = ratings.known()
     distance = rated.sums(rated.values - item_means[rated.columns])
     return distance / np.where(rated.sizes > 0, rated.sizes, np.nan)
 

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from trustrec_spark.blocks.exchange import Fetched, column_pieces, fetch, total, totals
+from trustrec_spark.blocks.exchange import Fetched, fetch, flip, flipped, total, totals
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.kernels import Array
-from trustrec_spark.kernels.sparse import overlay
 from trustrec_spark.schemas import DataFacts
 from trustrec_spark.shilling import cells, pools, signs, targets, verdict
 
@@ -27,18 +26,19 @@ class Rule:
         items = grid.keep(totals(grid, self._count_bands, "item bands", users))
         seen = [grid.step(self._vote, users, items), grid.step(self._match_prints, users)]
         if links:
-            trusters = grid.step(self._sample_trusters, grid.step(self._flip, *links))
+            pieces = flip(grid, links[0], "links", self.facts.users)
+            trusters = grid.step(self._sample_trusters, pieces)
             marks = fetch(grid, lambda box: box["trusters"].columns, trusters, ["marks"], users)
             seen += [trusters, marks]
         groups = grid.step(self._group, users, items, *seen)
         tallies = grid.step(self._tally, users, groups)
         levels = grid.step(self._test, tallies, items, users)
         evidence = grid.step(self._testify, levels, users, groups)
-        return grid.merge(groups, grid.step(self._accuse, evidence))
+        return grid.merge(groups, grid.step(self._accuse, evidence, items))
 
     def _describe(self, box: Inbox) -> Iterator[Letter]:
         """What needs no other block. Interest without a rating has no part in the rule."""
-        rated = box["ratings"].where(~np.isnan(box["ratings"].values))
+        rated = box["ratings"].known()
         banded = rated._replace(values=cells.bands(rated.values, self.facts.scale))
         yield box.block, "banded", banded
         yield box.block, "marks", signs.marks(banded)
@@ -46,7 +46,7 @@ class Rule:
         yield from _post(box, "prints", prints, (prints["print"] * 2**20).astype(int))
         since = np.full(self.facts.items, np.inf, np.float32)
         if (periods := box.get("periods")) is not None:
-            periods = periods.where(~np.isnan(periods.values))
+            periods = periods.known()
             np.minimum.at(since, periods.columns, periods.values)
             yield box.block, "short-lived", signs.short_lived(periods)
         yield from ((block, "since", since[block :: box.blocks]) for block in range(box.blocks))
@@ -64,12 +64,8 @@ class Rule:
         copies = prints[prints.duplicated(["cell", "print"], keep=False)]
         return _post(box, "copies", copies, copies.user)
 
-    def _flip(self, box: Inbox) -> list[Letter]:
-        pieces = column_pieces(box["links"], box, self.facts.users)
-        return [(block, "piece", piece) for block, piece in enumerate(pieces)]
-
     def _sample_trusters(self, box: Inbox) -> list[Letter]:
-        return [(box.block, "trusters", signs.sample_trusters(overlay(box.all("piece"))))]
+        return [(box.block, "trusters", signs.sample_trusters(flipped(box)))]
 
     def _group(self, box: Inbox) -> Iterator[Letter]:
         raters, copies = total(box, "item bands").sum(axis=1), pd.concat(box.all("copies"))
@@ -106,8 +102,9 @@ class Rule:
     def _accuse(self, box: Inbox) -> list[Letter]:
         if box.block:
             return []
-        cases, hitters, covers = zip(*box.all("evidence"), strict=True)
-        accused = verdict.accuse(cases[0], pd.concat(hitters), pd.concat(covers))
+        cases, hitters, profiles = zip(*box.all("evidence"), strict=True)
+        evidence = pd.concat(hitters), pd.concat(profiles)
+        accused = verdict.accuse(cases[0], *evidence, total(box, "item bands"))
         return _post(box, "accused", accused, accused.user)
 
 

@@ -2,7 +2,7 @@
 
 A sign sorts users into groups, named by GROUP, and `targets` then looks for an item that a group
 gangs up on. Only the pool sign has levels, and only the burst sign has more than one window.
-Members are tables of a block's `row`, the GROUP and the `level`.
+Members are tables of a block's `row`, the GROUP, a whole `score`, and that capped as the `level`.
 """
 
 import numpy as np
@@ -29,16 +29,16 @@ MIN_TRUSTERS, MAX_TRUSTERS = 2, 5
 
 
 def members(
-    sign: int, rows: Array, cell: Array | int, window: Array | int = 0, level: Array | int = 0
+    sign: int, rows: Array, cell: Array | int, window: Array | int = 0, score: Array | int = 0
 ) -> pd.DataFrame:
-    columns = {"row": rows, "sign": sign, "cell": cell, "window": window, "level": level}
-    return pd.DataFrame(columns).astype(np.int64)
+    columns = {"row": rows, "sign": sign, "cell": cell, "window": window, "score": score}
+    return pd.DataFrame(columns | {"level": np.minimum(score, HIGHEST_LEVEL)}).astype(np.int64)
 
 
 def pooled(scores: Array) -> pd.DataFrame:
-    """Users whose pool score is not far below even odds, with its floor as their level."""
+    """Users whose pool score is not far below even odds."""
     cell, rows = np.nonzero(scores >= LOWEST_LEVEL)
-    return members(POOL, rows, cell, level=np.floor(scores[cell, rows].clip(max=HIGHEST_LEVEL)))
+    return members(POOL, rows, cell, score=np.floor(scores[cell, rows]))
 
 
 def short_lived(periods: Rows) -> pd.DataFrame:

@@ -33,7 +33,7 @@ def find_suspects(
     # Pseudo-ratings have no ends to aim at, and the largest belong to wholesalers.
     users = _findings(data, links, default and data.facts.explicit, blocks)
     if data.facts.links:
-        dtc = paper.clustering(links, data.facts, settings.max_links)
+        dtc = paper.clustering(links, settings.max_links)
         users = users.join(dtc, "user", "left").fillna(0, "dtc")
     else:
         users = users.withColumn("dtc", F.lit(0.0))
@@ -50,7 +50,7 @@ def find_suspects(
 def _findings(data: Dataset, links: DataFrame, with_rule: bool, blocks: int | None) -> DataFrame:
     """Everything that needs the ratings, from one cut of them into blocks."""
     facts = data.facts
-    grid = SparkGrid(links.sparkSession, facts, blocks, REACH if facts.links else 0)
+    grid = SparkGrid(links.sparkSession, facts, blocks, REACH if facts.links else 1)
     similarity = Similarity(facts, NetworkSettings())
     values = {"ratings": F.col("rating")}
     if with_rule and facts.time_range:

@@ -22,7 +22,7 @@ def age_in_days(events: DataFrame) -> Column:
 
 def recent_counts(ages: Rows, items: int, half_life: float) -> Array:
     """Per item, its events weighted by `0.5^(age / half-life)`, and its events with a time."""
-    ages = ages.where(~np.isnan(ages.values))
+    ages = ages.known()
     weights = 0.5 ** (np.maximum(ages.values, 0).astype(np.float64) / half_life)
     return np.column_stack([np.bincount(ages.columns, w, items) for w in (weights, None)])
 

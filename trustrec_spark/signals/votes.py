@@ -7,12 +7,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark.als.lists import WEAKEST, strengths
-from trustrec_spark.blocks.exchange import Fetched, fetch, places, total, totals
+from trustrec_spark.blocks.exchange import Fetched, fetch, total, totals
 from trustrec_spark.blocks.mail import Grid, Inbox, Letter, Mail
 from trustrec_spark.blocks.raters import item_statistics
 from trustrec_spark.kernels import Array, related
 from trustrec_spark.kernels.ranking import Votes
-from trustrec_spark.kernels.sparse import Rows, beside, empty, stack
+from trustrec_spark.kernels.sparse import Rows, beside, empty, places, stack
 from trustrec_spark.schemas import DataFacts
 from trustrec_spark.trust.similarity import Similarity
 

@@ -11,7 +11,7 @@ from trustrec_spark.blocks.raters import count_items
 from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config.models import NetworkSettings
 from trustrec_spark.kernels import topk
-from trustrec_spark.schemas import TRUST, Dataset
+from trustrec_spark.schemas import TRUST, Dataset, empty
 from trustrec_spark.trust import combined, direct, groups, paths
 from trustrec_spark.trust.similarity import REACH, Similarity
 
@@ -22,7 +22,7 @@ def compute_trust(data: Dataset, settings: NetworkSettings, blocks: int | None =
     """The TRUST table, from the declared links, if any, and from what users have in common."""
     spark, users = data.events.sparkSession, data.facts.users
     if settings.weight == "none":
-        return spark.createDataFrame([], TRUST).limit(0)
+        return empty(spark, TRUST)
     grid, join = SparkGrid(spark, data.facts, blocks, REACH), Similarity(data.facts, settings)
     links = grid.links(data.links)
     network = _network(grid, data, join, links)

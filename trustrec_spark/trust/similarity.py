@@ -23,7 +23,7 @@ from trustrec_spark.blocks.raters import (
 from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config.models import NetworkSettings
 from trustrec_spark.kernels import Array, pairs, topk
-from trustrec_spark.kernels.nearest import search_raters
+from trustrec_spark.kernels.nearest import Others, search_raters
 from trustrec_spark.kernels.pairs import MEASURES, Terms
 from trustrec_spark.kernels.sparse import Rows, union
 from trustrec_spark.schemas import DataFacts, Dataset
@@ -87,16 +87,10 @@ class Similarity:
 
         def search(box: Inbox) -> list[Letter]:
             profiles = Fetched(box, "profiles")
-            given = (
-                box["filled"],
-                box["profiles"],
-                profiles.renumber(raters(box, self.facts.items)),
-                profiles.table,
-                profiles.ids,
-                profiles.renumber(barred_users(box, self.facts.users)),
-                box["rare"],
-                self.terms,
-            )
+            listed = profiles.renumber(raters(box, self.facts.items))
+            barred = profiles.renumber(barred_users(box, self.facts.users))
+            others = Others(profiles.ids, profiles.table, listed, barred)
+            given = box["filled"], box["profiles"], others, box["rare"], self.terms
             found = [search_raters(measure, k, *given) for measure in measures]
             return [(box.block, "candidates", found)]
 
