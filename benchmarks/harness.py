@@ -29,6 +29,8 @@ PUBLIC = {
     "lastfm": {"purchases": "ratings.txt", "trust": "trusts.txt"},
     "online-retail": {"purchases": "."},
 }
+MEASURED = ["total", "driver MB", "memory GB", "disk GB"]
+STAGES = ["ingest", "shilling", "trust", "pmf", "recommend", "publish"]
 COLUMNS = {"ciaodvd": ["user_id=1", "item_id=2", "rating=5"]}
 
 
@@ -61,25 +63,33 @@ def flags(inputs: ingest.Inputs) -> list[str]:
 
 
 def command(*words: Any) -> dict[str, float]:
-    """A command's seconds in all, and the peak memory of its own process in MB."""
+    """A command's seconds, its own peak memory, and the machine's peak memory and added disk."""
+
+    def disk() -> int:
+        return shutil.disk_usage(tempfile.gettempdir()).used
+
     with tempfile.TemporaryFile("w+") as output:
-        started, peak = time.perf_counter(), 0
+        started, before, peaks = time.perf_counter(), disk(), [0, 0, 0]
         process = psutil.Popen(list(map(str, words)), stdout=output, stderr=subprocess.STDOUT)
         while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
+            now = process.memory_info().rss / 2**20, psutil.virtual_memory().used / 1e9
+            peaks = list(map(max, peaks, (*now, (disk() - before) / 1e9)))
             time.sleep(0.05)
         if process.returncode:
             output.seek(0)
             raise RuntimeError(output.read()[-5000:])
-    return {"total": time.perf_counter() - started, "driver MB": peak / 2**20}
+    return dict(zip(MEASURED, (time.perf_counter() - started, *peaks), strict=True))
+
+
+def latest(output: Path) -> Path:
+    return output / "runs" / (output / "LATEST").read_text().strip()
 
 
 def whole_run(inputs: ingest.Inputs, output: Path, *words: str) -> dict[str, float]:
     """`trustrec run`: the seconds of each stage, and what `command` measures."""
     shutil.rmtree(output, ignore_errors=True)
     measured = command(TRUSTREC, "run", *flags(inputs), "--output", output, *words)
-    run = output / "runs" / (output / "LATEST").read_text().strip()
-    return json.loads((run / "manifest.json").read_text())["seconds"] | measured
+    return json.loads((latest(output) / "manifest.json").read_text())["seconds"] | measured
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[Any]], digits: int = 1) -> None:

@@ -4,12 +4,26 @@ python benchmarks/scale.py SCRATCH DATA [small] [presets] [large] [growth] [shap
 """
 
 import argparse
+import os
 import shutil
+import tempfile
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from harness import TRUSTREC, alone, command, flags, public_inputs, show, timed, whole_run
+from harness import (
+    MEASURED,
+    STAGES,
+    TRUSTREC,
+    alone,
+    command,
+    flags,
+    public_inputs,
+    show,
+    timed,
+    whole_run,
+)
 from synthetic import generate
 
 from trustrec_spark import ingest, pipeline, session
@@ -17,7 +31,7 @@ from trustrec_spark.config import Settings
 from trustrec_spark.config.presets import PRESETS
 
 ROOT = Path(__file__).parents[1]
-COLUMNS = ["ingest", "shilling", "trust", "pmf", "recommend", "publish", "total", "driver MB"]
+COLUMNS = STAGES + MEASURED
 SHAPES = {
     "2M users with 5 ratings each": {"users": 2_000_000, "items": 30_000},
     "1M items": {"users": 100_000, "items": 1_000_000},
@@ -31,9 +45,14 @@ SHAPES = {
 }
 
 
-def from_python(inputs: ingest.Inputs, output: Path) -> float:
+def from_python(inputs: ingest.Inputs, output: Path) -> dict[str, float]:
     spark = session.start(session.local.text_bytes([inputs.ratings]))
-    return timed(pipeline.run, spark, pipeline.Request(inputs), str(output))[0]
+    seconds, _ = timed(pipeline.run, spark, pipeline.Request(inputs), str(output))
+    tracker = spark.sparkContext.statusTracker()
+    jobs = [tracker.getJobInfo(job) for job in tracker.getJobIdsForGroup()]
+    stages = map(tracker.getStageInfo, {stage for job in jobs for stage in job.stageIds})
+    tasks = sum(stage.numCompletedTasks for stage in stages if stage)
+    return {f"run from Python, on a started session ({len(jobs)} jobs, {tasks} tasks)": seconds}
 
 
 def commands(inputs: ingest.Inputs, scratch: Path, pairs: Any) -> Iterator[tuple[str, float]]:
@@ -52,12 +71,16 @@ def small(scratch: Path, data: Path) -> None:
     inputs, out = public_inputs(data, "filmtrust"), scratch / "out"
 
     def rows() -> Iterator[tuple[str, float]]:
+        os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=scratch)
+        yield "the first demo, which compiles", command(TRUSTREC, "demo")["total"]
+        os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=scratch)
+        yield "the first run, which compiles", whole_run(inputs, out)["total"]
         yield "demo", command(TRUSTREC, "demo", "--output", scratch / "demo")["total"]
         yield "run", whole_run(inputs, out)["total"]
         yield from commands(inputs, scratch, inputs.ratings)
         submit = [ROOT / "spark-submit.sh", ROOT / "jobs" / "pipeline.py"]
         yield "run by spark-submit", command(*submit, *flags(inputs), "--output", out)["total"]
-        yield "run from Python, on a started session", alone(from_python, inputs, out)
+        yield from alone(from_python, inputs, out).items()
 
     shutil.rmtree(scratch / "demo", ignore_errors=True)
     show(["FilmTrust", "seconds"], rows())
@@ -80,8 +103,12 @@ def presets(scratch: Path, data: Path) -> None:
 
 def large(scratch: Path, data: Path) -> None:
     inputs = generate(scratch / "10000000")
-    runs(scratch, {"10M ratings": inputs})
-    show(["10M ratings", "seconds"], commands(inputs, scratch, scratch / "10000000" / "held_out"))
+    shutil.rmtree(scratch / "out", ignore_errors=True)
+    rows = alone(from_python, inputs, scratch / "out").items()
+    show(
+        ["10M ratings", "seconds"],
+        chain(rows, commands(inputs, scratch, scratch / "10000000" / "held_out")),
+    )
 
 
 def growth(scratch: Path, data: Path) -> None:

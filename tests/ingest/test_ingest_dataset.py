@@ -225,3 +225,19 @@ def test_results_do_not_depend_on_order_or_partitions(spark, monkeypatch):
     finally:
         for key, value in saved.items():
             spark.conf.set(key, value)
+
+
+def test_ids_written_both_with_and_without_a_point_stop_the_run(spark, tmp_path):
+    def days(both):
+        return "".join([*(f"{n}.0,a\n" for n in range(30)), *(f"{n},b\n" for n in range(both))])
+
+    assert read(spark, tmp_path, purchases=days(2)).facts.users == 32
+    with pytest.raises(InputError, match=r"12 values of user_id .* '0' and '0\.0'"):
+        read(spark, tmp_path, purchases=days(12))
+
+
+def test_an_optional_column_that_was_left_empty_counts_as_absent(spark, tmp_path):
+    bought = pd.DataFrame({"user": ["u", "v"], "item": "a", "quantity": float("nan")})
+    data = read(spark, tmp_path, purchases=bought, trust="truster,trustee,weight\nu,v,\nv,u,\n")
+    assert events(data) == {("u", "a"): (1, 1, None), ("v", "a"): (1, 1, None)}
+    assert sorted(data.links.collect()) == [(0, 1, 1), (1, 0, 1)]

@@ -11,7 +11,9 @@ from trustrec_spark.als.ratings import RatingObjective
 from trustrec_spark.blocks.mail import Grid, Inbox
 from trustrec_spark.blocks.raters import count_items
 from trustrec_spark.config.models import ListSettings, NetworkSettings, PmfSettings
-from trustrec_spark.kernels.sparse import lookup
+from trustrec_spark.kernels import pairs
+from trustrec_spark.kernels.nearest import Others, search_raters
+from trustrec_spark.kernels.sparse import diagonal, lookup
 from trustrec_spark.pmf.search import defaults, search
 from trustrec_spark.pmf.trial import Trial
 from trustrec_spark.pmf.validation import hold_out
@@ -145,8 +147,8 @@ def searched(ratings, measure, blocks, **settings):
 
     def read(box):
         (found,) = box["candidates"]
-        pairs = list(zip(found.columns, found.values, strict=True))
-        return [dict(pairs[a:b]) for a, b in zip(found.starts, found.starts[1:], strict=False)]
+        both = list(zip(found.columns, found.values, strict=True))
+        return [dict(both[a:b]) for a, b in zip(found.starts, found.starts[1:], strict=False)]
 
     return assembled(blocks, join.search(grid, users, [measure], 4), read)
 
@@ -160,6 +162,22 @@ def test_the_search_is_exact_on_small_data(measure):
         best = sorted((score for score in exact.values() if score > 1e-7), reverse=True)[:4]
         assert [exact[v] for v in found] == pytest.approx(best, abs=1e-6)
         assert list(found.values()) == pytest.approx(best, abs=1e-5)
+
+
+@pytest.mark.parametrize("measure", pairs.MEASURES)
+def test_the_search_agrees_with_measuring_every_fellow_rater(measure):
+    dense, rare = random_ratings(4, 60, 40, 0.2), np.arange(40) > 3
+    rows, terms, ids = rows_of(dense), pairs.Terms(4.0, 0.3, 2), np.arange(60, dtype=np.int32)
+    shares = unit_rows(np.random.default_rng(0).random((60, 3)).astype(np.float32))
+    table = np.hstack([pairs.profiles(rows, np.zeros(40, np.float32), rare, 4.0), shares])
+    every = pairs.measure_pairs(rows_of(np.ones((60, 60))), rows, table, rows, table, rare, terms)
+    scores = every[:, pairs.MEASURES.index(measure)] * (every[:, 0] > 0)
+    scores = scores.reshape(60, 60) * (1 - np.eye(60))
+    others = Others(ids, table, rows.transposed(40), diagonal(ids))
+    found = search_raters(measure, 5, rows, table, others, rare, terms)
+    best = -np.sort(-scores, axis=1)[:, :5]
+    assert_allclose(found.values, best[best > 0], atol=1e-6)
+    assert_allclose(scores[found.row_of_entry, found.columns], found.values, atol=1e-6)
 
 
 def test_an_item_that_everyone_has_brings_a_bounded_set_of_candidates():

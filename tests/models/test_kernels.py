@@ -207,10 +207,14 @@ def test_related_items_are_a_ridge_regression_on_the_other_items():
 
 @settings(quick, max_examples=8)
 @given(seeds, st.booleans())
-def test_pruned_top_n_equals_scoring_everything(seed, averaged):
+@pytest.mark.parametrize("density", [0.01, 0.3], ids=["few votes", "many votes"])
+def test_pruned_top_n_equals_scoring_everything(density, seed, averaged):
     users, items, ids = floats(seed, 300, 4), floats(seed + 1, 3000, 4), np.arange(3000)
     items *= np.random.default_rng(seed).random((3000, 1)).astype(np.float32) ** 3
-    weights, sources = random_ratings(seed, 300, 9, 0.2) / 5, random_ratings(1, 9, 3000, 0.05) - 2
+    weights, sources = (
+        random_ratings(seed, 300, 9, 0.2) / 5,
+        random_ratings(1, 9, 3000, density) - 2,
+    )
     seen, w, base = random_ratings(2, 300, 3000, 0.1), np.nan_to_num(weights), floats(3, 300)
     votes, mass = w @ np.nan_to_num(sources), w @ ~np.isnan(sources)
     if averaged:

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from runs import ROOT, trustrec
 
+from trustrec_spark.config import loader
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -34,6 +36,21 @@ def test_the_python_page(folder):
         exec(folder(code), names)
     assert names["published"].count() == names["named"].count() == 5 * names["data"].facts.users
     assert names["results"].where("metric = 'ndcg'").first().value > 0
+
+
+def test_the_readmes_commands(folder):
+    lines = "".join(examples("README.md", "sh")).splitlines()
+    run, explain = (
+        trustrec(*shlex.split(folder(line))[1:]) for line in lines if line.startswith("trustrec")
+    )
+    assert "Report:" in run.stdout
+    assert "Recommendations" in explain.stdout
+
+
+def test_every_setting_that_a_page_names_exists():
+    named = {key for page in PAGES for key in re.findall(r"--set ([a-z_.]+)=", page.read_text())}
+    assert named
+    assert named - {"section.key"} <= dict(loader.keys()).keys()
 
 
 def test_the_outputs_page(folder):

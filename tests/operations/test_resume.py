@@ -18,8 +18,8 @@ from runs import (
     lists,
     manifest,
     trustrec,
-    wait_for,
 )
+from standalone import wait_for
 
 from trustrec_spark import files, pipeline
 from trustrec_spark.config.loader import load

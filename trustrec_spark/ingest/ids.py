@@ -9,9 +9,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark.blocks.lineage import settled
+from trustrec_spark.errors import InputError
 
 _FLOATS = ("float", "double")
 _BROADCAST_IDS = 1_000_000
+_POINTED = "^([0-9]+)[.]0$"
+_TWINS = 10  # ids written both with and without ".0" that can be no chance
 _ROW_BITS = 33  # monotonically_increasing_id is the partition, then this many bits of row number
 
 
@@ -74,10 +77,12 @@ def number(users: list[Mention], items: list[Mention]) -> tuple[Numbering, Numbe
     ordered = sides[0].unionByName(sides[1], allowMissingColumns=True).orderBy("item_id", "user_id")
     ordered = settled(ordered.withColumn("place", F.monotonically_increasing_id()), "place")
     partition = F.shiftright("place", _ROW_BITS).cast("int")
-    groups = ordered.groupBy(partition, F.isnull("item_id"), "inputs").count().collect()
+    pointed = F.expr(f"count_if(coalesce(string(user_id), string(item_id)) RLIKE '{_POINTED}')")
+    grouped = ordered.groupBy(partition, F.isnull("item_id"), "inputs")
+    groups = grouped.agg(F.count("*"), pointed).collect()
     sizes = [0] * (max((group[0] for group in groups), default=0) + 1)
     inputs: dict[bool, Counter[frozenset[str]]] = {True: Counter(), False: Counter()}
-    for index, is_user, bits, count in groups:
+    for index, is_user, bits, count, _ in groups:
         sizes[index] += count
         inputs[is_user][frozenset(n for i, n in enumerate(names) if bits >> i & 1)] += count
     starts = F.expr(f"array({', '.join(f'{n}L' for n in accumulate(sizes, initial=0))})")
@@ -86,10 +91,24 @@ def number(users: list[Mention], items: list[Mention]) -> tuple[Numbering, Numbe
     def numbering(side: str, first: int, counts: Counter[frozenset[str]]) -> Numbering:
         table = ordered.where(F.col(side).isNotNull())
         table = table.select((rank - first).cast("int").alias("number"), F.col(side).alias("id"))
+        if sum(group[4] for group in groups if group[1] == (side == "user_id")) >= _TWINS:
+            _stop_if_twinned(table, side)
         return Numbering(table, counts.total(), counts)
 
     of_users = numbering("user_id", 0, inputs[True])
     return of_users, numbering("item_id", of_users.size, inputs[False])
+
+
+def _stop_if_twinned(table: DataFrame, side: str) -> None:
+    """pandas writes 7 as 7.0 in just those files where some id is missing."""
+    plain = F.regexp_replace(F.col("id").cast("string"), _POINTED, "$1").alias("plain")
+    twins = table.groupBy(plain).count().where("count > 1").agg(F.count("*"), F.min("plain"))
+    count, example = twins.collect()[0]
+    if count >= _TWINS:
+        raise InputError(
+            f"{count:,} values of {side} are written in two ways, such as {example!r} and "
+            f"'{example}.0', and each would count as two. Save them alike in all files and inputs."
+        )
 
 
 def _distinct(mentions: list[Mention], side: str, names: list[str]) -> DataFrame:

@@ -122,6 +122,9 @@ def _with_value(table: tables.Table, source: Input, understood: dict[str, Any]) 
         return frame.withColumn(
             "value", F.try_element_at(words, F.lower(F.col(role).cast("string")))
         )
+    if not source.kind.needs_value and not any(table.sample[role]):  # a column left empty
+        written = F.nullif(F.trim(F.col(role).cast("string")), F.lit(""))
+        frame = frame.withColumn(role, F.coalesce(written, F.lit("1")))
     if not isinstance(frame.schema[role].dataType, NumericType):
         mark = source.settings.decimal or numbers.decimal_mark(
             table.sample[role], table.sample["other"], understood.get("separator", ""), source

@@ -1,0 +1,98 @@
+"""A Spark standalone master and two one-core workers on loopback. The tests use it too."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psutil
+
+from trustrec_spark.session import jars
+
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+@contextmanager
+def running(command, log: Path, **environment):
+    """A process on loopback, in its log's folder, which ends together with its children."""
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            command,
+            env=os.environ | {"SPARK_LOCAL_IP": "127.0.0.1"} | environment,
+            cwd=log.parent,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+class Cluster:
+    def __init__(self, folder: Path, master: str, workers: list[subprocess.Popen]) -> None:
+        self.folder, self.workers = folder, workers
+        self.options = ["--master", master]
+        for setting in (
+            "ui.enabled=false",
+            "scheduler.minRegisteredResourcesRatio=1",
+            "cores.max=2",
+        ):
+            self.options += ["--conf", f"spark.{setting}"]
+
+    def kill_an_executor_during_the_fit(self, driver: subprocess.Popen, log: Path) -> None:
+        """The list model's loop starts when tuning reports."""
+
+        def tasks():
+            logs = self.folder.glob("a/*/*/stderr")
+            return sum(each.read_text().count("Finished task") for each in logs)
+
+        wait_for(lambda: "Validation NDCG" in log.read_text() or driver.poll() is not None, 900)
+        assert driver.poll() is None, log.read_text()
+        before = tasks()
+        wait_for(lambda: tasks() > before + 15)
+        children = psutil.Process(self.workers[0].pid).children()  # one may be a dead shell
+        (executor,) = [child for child in children if child.name() == "java"]
+        executor.kill()
+        assert "pmf took" not in log.read_text()
+
+
+@contextmanager
+def cluster(folder: Path, memory: str = "2g"):
+    """Each worker has a scratch folder of its own in `folder`."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    master = f"spark://127.0.0.1:{port}"
+
+    def daemon(name, kind, *arguments):
+        command = [jars.spark_home() / "bin" / "spark-class", f"org.apache.spark.deploy.{kind}"]
+        return running(
+            [*command, "--host", "127.0.0.1", "--webui-port", "0", *arguments],
+            folder / f"{name}.log",
+            SPARK_HOME=str(jars.spark_home()),
+            SPARK_SCALA_VERSION="any",
+            SPARK_LOCAL_DIRS=str(folder / f"{name}-scratch"),
+            SPARK_DAEMON_JAVA_OPTS=f"{QUICK_START} -Dspark.master.rest.enabled=false",
+        )
+
+    with ExitStack() as stack:
+        stack.enter_context(daemon("master", "master.Master", "--port", str(port)))
+        wait_for(lambda: "ALIVE" in (folder / "master.log").read_text())
+        size = ["--cores", "1", "--memory", memory, master]
+        workers = [daemon(n, "worker.Worker", "--work-dir", folder / n, *size) for n in "ab"]
+        yield Cluster(folder, master, list(map(stack.enter_context, workers)))
