@@ -40,7 +40,7 @@ def pack(scratch: Path) -> None:
     subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
     install = [folder / "bin" / "pip", "install", "-q", ROOT, f"pyspark=={pyspark.__version__}"]
     subprocess.run(install, check=True)
-    subprocess.run(["tar", "-cf", scratch / "environment.tar", "-C", folder, "."], check=True)
+    subprocess.run(["tar", "-czf", scratch / "environment.tar.gz", "-C", folder, "."], check=True)
 
 
 def submit(scratch: Path, inputs, *words: str, kill: bool = False) -> dict:
@@ -59,7 +59,7 @@ def submit(scratch: Path, inputs, *words: str, kill: bool = False) -> dict:
     with cluster(work, "3g") as spark:
         command = [ROOT / "spark-submit.sh", *spark.options]
         command += [f"--conf=spark.{setting}" for setting in settings]
-        command += ["--archives", f"{scratch / 'environment.tar'}#environment"]
+        command += ["--archives", f"{scratch / 'environment.tar.gz'}#environment"]
         command += [ROOT / "jobs" / "pipeline.py", *flags(inputs), "--output", work / "out", *words]
         with running(command, log, **pythons) as driver:
             if kill:

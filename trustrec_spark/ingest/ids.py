@@ -14,7 +14,7 @@ from trustrec_spark.errors import InputError
 _FLOATS = ("float", "double")
 _BROADCAST_IDS = 1_000_000
 _POINTED = "^([0-9]+)[.]0$"
-_TWINS = 10  # ids written both with and without ".0" that can be no chance
+_TWINS = 10  # this many ids written both with and without ".0" are not chance
 _ROW_BITS = 33  # monotonically_increasing_id is the partition, then this many bits of row number
 
 
