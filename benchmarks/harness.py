@@ -74,7 +74,7 @@ def command(*words: Any) -> dict[str, float]:
         while process.poll() is None:
             now = process.memory_info().rss / 2**20, psutil.virtual_memory().used / 1e9
             peaks = list(map(max, peaks, (*now, (disk() - before) / 1e9)))
-            time.sleep(0.05)
+            time.sleep(0.1)
         if process.returncode:
             output.seek(0)
             raise RuntimeError(output.read()[-5000:])

@@ -129,6 +129,17 @@ def test_stealthy_attacks_are_found_alike_on_any_number_of_blocks(plan, words):
     pd.testing.assert_frame_equal(accused(events, links, blocks=3), found)
 
 
+def test_a_clone_has_its_donors_print_wherever_the_target_lies():
+    cover = pd.DataFrame({"item": np.arange(0, 400, 2), "rating": np.arange(200) % 3 + 2.0})
+    events = pd.concat(
+        pd.concat([cover, pd.DataFrame({"item": [2 * user + 1], "rating": 5.0})]).assign(user=user)
+        for user in range(100)
+    )
+    rows = from_entries(*(events[name].to_numpy() for name in COLUMNS[:3]), 100)
+    prints = signs.prints(rows, banded(events).values, np.arange(100))
+    assert prints.groupby("cell")["print"].nunique().tolist() == [1, 100]
+
+
 def crowd(rated, others, seed):
     """80 newcomers on one day, with `rated(random)` and up to a few ratings like anybody's."""
     random, rows = np.random.default_rng(seed), []

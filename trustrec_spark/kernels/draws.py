@@ -5,12 +5,17 @@ import numpy as np
 from trustrec_spark.kernels import Array
 
 
-def uniform(keys: Array, stream: int = 0) -> Array:
-    """A number in [0, 1) for each integer key, by the SplitMix64 mixing function."""
+def hashes(keys: Array, stream: int = 0) -> Array:
+    """64 bits for each integer key, by the SplitMix64 mixing function."""
     x = (keys.astype(np.uint64) + np.uint64((stream << 56) + 1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
-    return (x >> np.uint64(11)) / 2.0**53
+    return x
+
+
+def uniform(keys: Array, stream: int = 0) -> Array:
+    """A number in [0, 1) for each integer key."""
+    return (hashes(keys, stream) >> np.uint64(11)) / 2.0**53
 
 
 def vectors(ids: Array, width: int, deviation: float) -> Array:

@@ -176,8 +176,10 @@ def _copy_rows(matrix: Rows, rows: Array, starts: Array) -> tuple[Array, Array]:
 def _row_sums(starts: Array, per_entry: Array) -> Array:
     sums = np.zeros(len(starts) - 1)
     for row in range(len(sums)):
+        total = 0.0  # summed in `sums`, the rounding would depend on where the arrays lie
         for entry in range(starts[row], starts[row + 1]):
-            sums[row] += per_entry[entry]
+            total += per_entry[entry]
+        sums[row] = total
     return sums
 
 

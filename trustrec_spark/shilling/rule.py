@@ -43,7 +43,7 @@ class Rule:
         yield box.block, "banded", banded
         yield box.block, "marks", signs.marks(banded)
         prints = signs.prints(rated, banded.values, box.ids(self.facts.users))
-        yield from _post(box, "prints", prints, (prints["print"] * 2**20).astype(int))
+        yield from _post(box, "prints", prints, prints["print"])
         since = np.full(self.facts.items, np.inf, np.float32)
         if (periods := box.get("periods")) is not None:
             periods = periods.known()

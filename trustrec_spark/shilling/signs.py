@@ -55,12 +55,16 @@ def short_lived(periods: Rows) -> pd.DataFrame:
 
 
 def prints(rated: Rows, bands: Array, users: Array) -> pd.DataFrame:
-    """user, cell and a hash of the ratings outside the cell: a clone has its donor's."""
-    hashes = draws.uniform(rated.columns.astype(np.int64) << 32 | rated.values.view(np.uint32))
+    """user, cell and a hash of the ratings outside the cell: a clone has its donor's.
+
+    The sums wrap round. Unlike rounded ones, they do not depend on where the cell's ratings lie.
+    """
+    hashes = draws.hashes(rated.columns.astype(np.int64) << 32 | rated.values.view(np.uint32))
     found = []
     for cell in ENDS:
         outside = ~INSIDE[cell][bands]
-        table = pd.DataFrame({"user": users, "cell": cell, "print": rated.sums(hashes * outside)})
+        sums = np.diff(np.append(np.uint64(0), np.cumsum(hashes * outside))[rated.starts])
+        table = pd.DataFrame({"user": users, "cell": cell, "print": sums})
         found.append(table[rated.sums(outside) >= MIN_COPIED])
     return pd.concat(found)
 

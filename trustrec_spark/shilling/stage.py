@@ -50,7 +50,8 @@ def find_suspects(
 def _findings(data: Dataset, links: DataFrame, with_rule: bool, blocks: int | None) -> DataFrame:
     """Everything that needs the ratings, from one cut of them into blocks."""
     facts = data.facts
-    grid = SparkGrid(links.sparkSession, facts, blocks, REACH if facts.links else 1)
+    reach = REACH if facts.links else 1  # the rule's working arrays need the smaller blocks too
+    grid = SparkGrid(links.sparkSession, facts, blocks, reach)
     similarity = Similarity(facts, NetworkSettings())
     values = {"ratings": F.col("rating")}
     if with_rule and facts.time_range:

@@ -13,8 +13,8 @@ from trustrec_spark.shilling.targets import TARGET
 
 MIN_FAINT_TARGETS = 5
 SAMPLE = 40  # users of a group whose profiles are compared
-STRAGGLER = 5  # standard deviations, estimated from the median deviation
 AGREEING = 0.75  # the share of them who must rate an item alike for it to be named
+STRAGGLER = 5  # standard deviations, estimated from the median deviation
 CLUB_SHARE = 1 / 32  # of the items: half the smallest pool
 
 
@@ -129,11 +129,8 @@ def _victim(case: Any, sample: pd.DataFrame, item_bands: Array) -> tuple[int, in
         hit = sample[INSIDE[cell, sample.band]].groupby("item").band
         share = hit.size() / sample.user.nunique()
         for item in share.index[share >= AGREEING]:
-            hits, aim, raters = (
-                share[item] * case.hits,
-                hit.get_group(item).mean(),
-                item_bands[item],
-            )
+            hits, aim = share[item] * case.hits, hit.get_group(item).mean()
+            raters = item_bands[item]
             others = max(raters.sum() - hits, 0) + 2  # two of them in the middle of the scale
             mean = (raters @ bands - hits * aim + 2 * bands.mean()) / others
             shifts[item, cell] = hits * abs(aim - mean) / (hits + others)
@@ -143,6 +140,5 @@ def _victim(case: Any, sample: pd.DataFrame, item_bands: Array) -> tuple[int, in
 def _reason(case: Any, item: int, cell: int, accounts: int) -> str:
     rating, sign = list(CELLS)[cell], signs.WORDS[case.sign]
     reason = f"Gave the target item {rating}, as one of {accounts} accounts {sign}."
-    return reason + " Most of its other raters disagree." * (
-        case.contradicted and item == case.item
-    )
+    disputed = case.contradicted and item == case.item
+    return reason + (" Most of its other raters disagree." if disputed else "")
