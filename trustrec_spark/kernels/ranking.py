@@ -16,7 +16,8 @@ from trustrec_spark.kernels.topk import offer
 
 CHUNK = 128  # users per matrix product
 SHORTEST_HEAD, LONGEST_HEAD = 256, 50_000
-SWEEP = 12  # items that a sweep of the catalogue checks in the time that it takes to revisit a vote
+STRIDE = 128  # items past the head that share one bound
+SWEEP = 20  # items that a sweep of the catalogue checks in the time that it takes to revisit a vote
 # Scores keep 15 of their 23 bits. Items that differ by rounding alone then tie, and go by id.
 KEPT_BITS, SLACK = -256, 1e-4
 
@@ -110,17 +111,17 @@ def _scan(
                     floor = _enter(heap, values, ids[j], product[j] + sums[j])
         end = head
         while end < len(ids) and (many_votes or length * norms[end] > floor):
-            stop, hits = min(end + 64, len(ids)), 0
-            for j in range(np.uint32(end), np.uint32(stop)):
-                hits += length * norms[j] + sums[j] > floor
-            for j in range(end, stop if hits else end):
+            stop, needed = min(end + STRIDE, len(ids)), np.float32(floor - length * norms[end])
+            for j in range(end, stop if _any_above(sums, end, stop, needed) else end):
                 if length * norms[j] + sums[j] > floor:
                     score = _dot(vector, items, j) + sums[j]
                     if score > floor:
                         floor = _enter(heap, values, ids[j], score)
+            for j in range(np.uint64(end), np.uint64(stop)):
+                sums[j] = 0
             end = stop
         if many_votes:
-            sums.fill(0)
+            sums[:head].fill(0)
         else:
             for entry in span(weights, u):
                 for held in span(sources, weights.columns[entry]):
@@ -136,6 +137,14 @@ def _scan(
             low, end = (middle + 1, end) if length * norms[middle] > floor else (low, middle)
         ends[row] = end
     return ends
+
+
+@inlined
+def _any_above(sums: Array, start: int, stop: int, needed: Number) -> bool:
+    hit = False
+    for j in range(np.uint64(start), np.uint64(stop)):
+        hit |= sums[j] >= needed
+    return hit
 
 
 @compiled

@@ -35,9 +35,12 @@ def list_columns(scoring: Scoring, box: Inbox) -> Columns:
         theirs = neighbourhood.predictions(box, best, scoring.mean_rating)
         predicted = np.where(np.isnan(theirs), predicted, theirs)
     if scoring.settings.lists.ranking == "blend":
-        reasons = _largest_part(scoring, box, best, has_history)
-        if "declared_trust" in scoring.voting:
-            via = _via(trustees(box, DECLARED), Fetched(box, "wishes"), best, LIKED)
+        trusted = np.zeros_like(predicted)
+        if names := [name for name in scoring.voting if name in TRUST_VOTES]:
+            ballot, shares = Ballot(box, names), {n: scoring.weights(box, n) for n in names}
+            trusted = product_at(ballot.blended(shares), ballot.sources, best)
+            via = _via(trustees(box, DECLARED), ballot.voters, best, LIKED)
+        reasons = _largest_part(scoring, box, trusted, has_history)
     elif scoring.by_neighbours:
         reasons = np.where(np.isnan(theirs), POPULAR, TRUSTED_USERS)
         via = _via(trustees(box, DECLARED), Fetched(box, "deviations"), best, 0.0)
@@ -49,15 +52,11 @@ def list_columns(scoring: Scoring, box: Inbox) -> Columns:
     }
 
 
-def _largest_part(scoring: Scoring, box: Inbox, best: Rows, has_history: Array) -> Array:
+def _largest_part(scoring: Scoring, box: Inbox, trusted: Array, has_history: Array) -> Array:
     """Which of popularity, trust and taste gave most. A newcomer's factors are their trustees'."""
+    best = box["best"]
     popular = popularity(item_statistics(box)[0])[best.columns]
     popular *= np.repeat(scoring.popularity_weights(box), best.sizes)
-    trusted = np.zeros_like(popular)
-    if names := [name for name in scoring.voting if name in TRUST_VOTES]:
-        shares = {name: scoring.weights(box, name) for name in names}
-        votes = Ballot(box, names).votes(shares, np.ones(scoring.facts.items, np.float32))
-        trusted = product_at(votes.weights, votes.sources, best)
     rest = best.values / scoring.boosts(box)[best.columns] - popular - trusted
     parts = [popular, trusted + rest * ~has_history, rest * has_history]
     return np.argmax(parts, axis=0)

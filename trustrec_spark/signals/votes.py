@@ -95,20 +95,23 @@ def related_items(grid: Grid, wished: Mail, counted: Mail) -> Mail:
 
 
 def fetch_voters(grid: Grid, wished: Mail, names: Collection[str], *neighbours: Mail) -> Mail:
-    """The wishes of the users who vote in the named signals."""
+    """The wishes of the users who vote in the named signals. The lowest rating is no vote."""
+
+    def cast(box: Inbox) -> list[Letter]:
+        return [(box.block, "votes", box["wishes"].where(box["wishes"].values > WEAKEST))]
 
     def whom(box: Inbox) -> Array:
         return stack([empty(0), *_voters(box, names).values()]).columns
 
-    return grid.keep(fetch(grid, whom, grid.merge(*neighbours), ["wishes"], wished))
+    return grid.keep(fetch(grid, whom, grid.merge(*neighbours), ["votes"], grid.step(cast, wished)))
 
 
 class Ballot:
-    """One block's signals as weights on one matrix of sources. The lowest rating is no vote."""
+    """One block's signals as weights on one matrix of sources."""
 
     def __init__(self, box: Inbox, names: Collection[str]) -> None:
-        voters = Fetched(box, "wishes")
-        self.sources: Rows = voters.table.where(voters.table.values > WEAKEST)
+        voters = self.voters = Fetched(box, "votes")
+        self.sources: Rows = voters.table
         self.weights = {name: voters.renumber(rows) for name, rows in _voters(box, names).items()}
         self.height = box["trust"].height
         if "related_items" in names:
@@ -117,12 +120,16 @@ class Ballot:
             self.weights["related_items"] = own._replace(columns=own.columns + len(voters.ids))
             self.sources = stack([self.sources, rows])
 
-    def votes(self, shares: Mapping[str, Array], boost: Array) -> Votes:
-        """The signals blended by a weight per user, and multiplied by a boost per item."""
+    def blended(self, shares: Mapping[str, Array]) -> Rows:
+        """The signals' weights, each times a share per user."""
         parts = [rows.scaled(shares[name]) for name, rows in self.weights.items() if name in shares]
         weights = beside([empty(self.height), *parts])
-        sources = self.sources.holding(self.sources.values * boost[self.sources.columns])
-        return Votes(weights.where(weights.values > 0), sources)
+        return weights.where(weights.values > 0)
+
+    def votes(self, shares: Mapping[str, Array], boost: Array) -> Votes:
+        """The blend, multiplied by a boost per item."""
+        boosted = self.sources.values * boost[self.sources.columns]
+        return Votes(self.blended(shares), self.sources.holding(boosted))
 
 
 def _voters(box: Inbox, names: Collection[str]) -> dict[str, Rows]:
