@@ -72,6 +72,7 @@ def command(*words: Any) -> dict[str, float]:
         started, before, peaks = time.perf_counter(), disk(), [0, 0, 0]
         process = psutil.Popen(list(map(str, words)), stdout=output, stderr=subprocess.STDOUT)
         while process.poll() is None:
+            before = min(before, disk())  # the last command's JVM may still be deleting its files
             now = process.memory_info().rss / 2**20, psutil.virtual_memory().used / 1e9
             peaks = list(map(max, peaks, (*now, (disk() - before) / 1e9)))
             time.sleep(0.1)
