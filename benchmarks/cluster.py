@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pyspark
-from harness import STAGES, flags, latest, show, whole_run
+from harness import STAGES, flags, latest, manifest, show, whole_run
 from standalone import cluster, running
 from synthetic import generate
 
@@ -91,10 +91,6 @@ def _shuffled(work: Path) -> int:
     return sum(each.get("Shuffle Bytes Written", 0) for each in written)
 
 
-def _manifest(run: Path) -> dict:
-    return json.loads((run / "manifest.json").read_text())
-
-
 def equal(scratch: Path) -> None:
     inputs, runs = generate(scratch / "10000000"), {}
     whole_run(inputs, scratch / "out")
@@ -106,7 +102,7 @@ def equal(scratch: Path) -> None:
     ]
     both = lists[0].merge(lists[1], "outer", ["user_id", "rank"])
     same = (both.item_id_x == both.item_id_y).mean()
-    rows = ([name, *map(_manifest(run)["seconds"].get, STAGES)] for name, run in runs.items())
+    rows = ([name, *map(manifest(run)["seconds"].get, STAGES)] for name, run in runs.items())
     show(["seconds", *STAGES], rows)
     print(f"\n{same:.4%} of {len(both):,} places hold the same item.")
     print(f"Scores differ by at most {(both.score_x - both.score_y).abs().max():.2g}.")
@@ -121,7 +117,7 @@ def sizing(scratch: Path) -> None:
         fixed = {f"lists.{name}": value for name, value in untuned.items()}
         fixed |= {"network.beam": 20, "network.max_raters": 40}
         result = submit(scratch, inputs, *(f"--set={key}={value}" for key, value in fixed.items()))
-        facts = _manifest(result["run"])["stages"]["ingest"]["facts"]
+        facts = manifest(result["run"])["stages"]["ingest"]["facts"]
         sizes.append([1, facts["events"], facts["users"], facts["items"]])
         found.append([result["shuffled"], 2 * result["worker"]])
     names = ["shuffled in a whole run", "peak memory of the Python workers"]

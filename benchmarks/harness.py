@@ -86,11 +86,15 @@ def latest(output: Path) -> Path:
     return output / "runs" / (output / "LATEST").read_text().strip()
 
 
+def manifest(run: Path) -> dict[str, Any]:
+    return json.loads((run / "manifest.json").read_text())
+
+
 def whole_run(inputs: ingest.Inputs, output: Path, *words: str) -> dict[str, float]:
     """`trustrec run`: the seconds of each stage, and what `command` measures."""
     shutil.rmtree(output, ignore_errors=True)
     measured = command(TRUSTREC, "run", *flags(inputs), "--output", output, *words)
-    return json.loads((latest(output) / "manifest.json").read_text())["seconds"] | measured
+    return manifest(latest(output))["seconds"] | measured
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[Any]], digits: int = 1) -> None:

@@ -41,8 +41,9 @@ def offer_items(
     order = np.argsort(-norms, kind="stable")
     ids, norms = ids[order].astype(np.int32), norms[order]
     users, items = (np.ascontiguousarray(v, np.float32) for v in (users, items[order]))
-    votes = votes._replace(sources=votes.sources.renumbered(places(ids)))
-    barred = barred.renumbered(places(ids))
+    place = places(ids)
+    votes = votes._replace(sources=votes.sources.renumbered(place))
+    barred = barred.renumbered(place)
     tally = np.zeros((2, len(ids)), np.float32)
     (kept, scores), head = heaps, 4 * SHORTEST_HEAD
     for first in range(0, len(users), CHUNK):

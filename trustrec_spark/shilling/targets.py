@@ -44,6 +44,12 @@ def surprise(hits: Any, expected: Any) -> Any:
     return xlogy(hits, hits / expected) - hits + expected
 
 
+def other_raters(item_bands: Array, hits: Any, aim: Any) -> tuple[Any, Any]:
+    """An item's raters and their mean band, less some hits at `aim` and plus two in the middle."""
+    bands, others = np.arange(BANDS), np.maximum(item_bands.sum(axis=-1) - hits, 0) + 2
+    return others, (item_bands @ bands - hits * aim + 2 * bands.mean()) / others
+
+
 def candidates(keys: Array, counts: Array, totals: pd.DataFrame, item_bands: Array) -> pd.DataFrame:
     """Each TARGET that is `clear` or `faint` at some level, with a row for each of its levels.
 
@@ -93,10 +99,8 @@ def _from_top(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 def _pull(rows: pd.DataFrame, item_bands: Array) -> Array:
     """The hits times their distance from the item's other ratings, shrunk to the middle."""
-    bands = np.arange(BANDS)
-    aim = (INSIDE @ bands / INSIDE.sum(axis=1))[rows.cell]
-    others = item_bands.sum(axis=1) - rows.hits + 2
-    return rows.hits * abs(aim - (item_bands @ bands - rows.hits * aim + 2 * bands.mean()) / others)
+    aim = (INSIDE @ np.arange(BANDS) / INSIDE.sum(axis=1))[rows.cell]
+    return rows.hits * abs(aim - other_raters(item_bands, rows.hits, aim)[1])
 
 
 def _expected(rows: pd.DataFrame, band_totals: Array, items: int) -> Array:

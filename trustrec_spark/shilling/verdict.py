@@ -8,7 +8,7 @@ import pandas as pd
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Rows
 from trustrec_spark.shilling import signs, targets
-from trustrec_spark.shilling.cells import BANDS, CELLS, ENDS, INSIDE, WIDE
+from trustrec_spark.shilling.cells import CELLS, ENDS, INSIDE, WIDE
 from trustrec_spark.shilling.targets import TARGET
 
 MIN_FAINT_TARGETS = 5
@@ -124,15 +124,13 @@ def _drawn(group: pd.DataFrame, cover: pd.Series, items: int) -> bool:
 
 def _victim(case: Any, sample: pd.DataFrame, item_bands: Array) -> tuple[int, int]:
     """The item and cell where a group moves a mean the most. It may have been caught elsewhere."""
-    shifts, bands = {}, np.arange(BANDS)
+    shifts = {}
     for cell in {*ENDS, case.cell}:
         hit = sample[INSIDE[cell, sample.band]].groupby("item").band
         share = hit.size() / sample.user.nunique()
         for item in share.index[share >= AGREEING]:
             hits, aim = share[item] * case.hits, hit.get_group(item).mean()
-            raters = item_bands[item]
-            others = max(raters.sum() - hits, 0) + 2  # two of them in the middle of the scale
-            mean = (raters @ bands - hits * aim + 2 * bands.mean()) / others
+            others, mean = targets.other_raters(item_bands[item], hits, aim)
             shifts[item, cell] = hits * abs(aim - mean) / (hits + others)
     return max(sorted(shifts), key=shifts.__getitem__)
 
