@@ -40,7 +40,7 @@ def java_options(input_bytes: int | None) -> str:
     options = "-XX:MetaspaceSize=256m -XX:ReservedCodeCacheSize=256m"
     if input_bytes is not None and input_bytes < SMALL_INPUT:
         return f"{options} -XX:+UseSerialGC -Xmn300m -XX:TieredStopAtLevel=1"
-    # Every query brings new code. Less inlining compiles it in half the time, and it runs as fast.
+    # Every query brings new code. Less inlining cuts compiling by a third, and it runs as fast.
     inlining = "-XX:MaxInlineLevel=6 -XX:FreqInlineSize=120 -XX:InlineSmallCode=1000"
     return f"{options} {inlining} -XX:+UseParallelGC"
 
