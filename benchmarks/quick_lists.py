@@ -5,6 +5,7 @@ with a low predicted rating.
 """
 
 import numpy as np
+import pyarrow as pa
 from sites import Site
 
 from trustrec_spark.blocks.exchange import Fetched
@@ -12,18 +13,19 @@ from trustrec_spark.blocks.values import Grid
 from trustrec_spark.config import Settings
 from trustrec_spark.kernels import topk
 from trustrec_spark.kernels.sparse import Csr, empty
-from trustrec_spark.models.activity import as_log
+from trustrec_spark.models.activity import as_log, as_strangers
 from trustrec_spark.models.als import alternate, cut_sides
 from trustrec_spark.models.catalogue import Catalogue
 from trustrec_spark.models.lists import Recipe, item_signals
 from trustrec_spark.models.scorer import Scorer
 from trustrec_spark.models.signals import Evidence, Users
-from trustrec_spark.models.trustees import Trustees, votes_of
+from trustrec_spark.models.trustees import Trustees, Votes
 from trustrec_spark.pmf.sample import Sample
 from trustrec_spark.pmf.training import learn_rankers
 from trustrec_spark.schemas import ModelFacts
 
 SETTINGS = Settings().lists
+ANONYMOUS = pa.schema({"item": pa.int32(), "rating": pa.float32(), "time": pa.int64()})
 
 
 def learn(site: Site) -> Scorer:
@@ -37,10 +39,12 @@ def top_ten(site: Site, scorer: Scorer, users: int) -> Csr:
     (facts, recipe, log, nobody), grid = _parts(site), Grid()
     sides = cut_sides(grid.of([log.ratings]), facts.users, facts.items)
     (fit,) = alternate(recipe.objective, sides, SETTINGS.iterations).collect()
-    ((known, near),) = item_signals(recipe, grid.of([log]), facts.items).collect()
-    items = Catalogue(recipe.clock, known, fit.items, empty(facts.items), near, ~known.disliked)
+    anonymous = grid.of([as_strangers(pa.Table.from_pandas(site.anonymous, ANONYMOUS))])
+    ((known, near),) = item_signals(recipe, grid.of([log]), facts.items, anonymous).collect()
+    allowed = ~known.disliked
+    items = Catalogue(recipe.clock, known, fit.items, empty(facts.items), near, allowed, allowed)
     people = Users(recipe.activity(log), fit.users, nobody, empty(facts.users)).between(0, users)
-    votes = Fetched(np.arange(facts.users), votes_of(log.ratings, recipe.scale))
+    votes = Votes.of(Fetched(np.arange(facts.users), log.ratings), recipe.scale, False)
     evidence = Evidence(people, items, votes)
     return topk.best(scorer.score(evidence, evidence.candidates(15), False), 10)
 
@@ -48,7 +52,7 @@ def top_ten(site: Site, scorer: Scorer, users: int) -> Csr:
 def _parts(site: Site) -> tuple:
     facts = site.facts.model_copy(update={"links": 0, "repeats": 0, "kinds": {}})
     ratings, times, _ = site.block()
-    nobody = Trustees(empty(facts.users), empty(facts.users))
+    nobody = Trustees.nobody(facts.users)
     clock = (int(times.max()), int(times.max() - times.mean())) if facts.time_range else (0, 0)
     return (
         facts,

@@ -58,7 +58,10 @@ LABELLED = {
     "sdlib-average": {"ratings": "sdlib-average/ratings.txt", "labels": "sdlib-average/labels.txt"},
     "amazon-spam": {"ratings": "amazon-spam/profiles.txt", "labels": "amazon-spam/labels.txt"},
 }
-ASSIGNMENTS = {"CiaoDVD": ["ratings.columns.rating=5", "ratings.columns.timestamp=6"]}
+ASSIGNMENTS = {
+    "CiaoDVD": ["ratings.columns.rating=5", "ratings.columns.timestamp=6"],
+    "Book-Crossing": ["ratings.unrated=0"],
+}
 
 
 @cache

@@ -1,6 +1,6 @@
 """A small data set in pandas, and the default shilling rule on it without Spark."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -8,17 +8,20 @@ import pyarrow as pa
 
 from trustrec_spark.blocks.data import NO_TIME
 from trustrec_spark.blocks.values import Grid
-from trustrec_spark.kernels.sparse import Csr, numbered_entries
+from trustrec_spark.kernels.sparse import Csr, empty, numbered_entries
 from trustrec_spark.schemas import DataFacts
 from trustrec_spark.shilling import Attack, crowds, rule
 from trustrec_spark.shilling.forger import forge
 
+COLUMNS = ["user", "item", "rating", "time"]
+
 
 @dataclass(frozen=True)
 class Site:
-    events: pd.DataFrame  # user, item, rating, time
+    events: pd.DataFrame  # COLUMNS
     links: pd.DataFrame  # truster, trustee
     facts: DataFacts
+    anonymous: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
 
     def holding(self, events: pd.DataFrame, links: pd.DataFrame | None = None) -> "Site":
         """The site with other events, and perhaps other links."""
@@ -55,11 +58,16 @@ class Site:
         ratings = ratings.with_values(events.rating.to_numpy(float)[order])
         return ratings, times, trusted.with_values(np.ones(len(links)))
 
-    def judged(self, blocks: int = 1, released: tuple[int, ...] = ()) -> pd.DataFrame:
+    def judged(self, blocks: int = 1, released=(), labelled_fake=()) -> pd.DataFrame:
         """The rule's columns of `suspects/`, indexed by user."""
         grid, facts = Grid(blocks), self.facts
-        given = zip(*(self.block(index, blocks) for index in range(blocks)), strict=True)
-        found = rule.judge(*map(grid.of, given), facts, released).collect()
+        accounts = []
+        for block in grid.each().collect():
+            ratings, times, links = self.block(block.index, blocks)
+            paid = empty(ratings.height) if facts.explicit else ratings
+            labels = np.isin(block.ids(facts.users), labelled_fake)
+            accounts.append(rule.Accounts(ratings, times, paid, links, labels))
+        found = rule.judge(grid.of(accounts), facts, released).collect()
         tables = [pa.table(each).to_pandas() for each in found]
         users = [block.ids(facts.users) for block in grid.each().collect()]
         table = pd.concat(tables).set_axis(np.concatenate(users)).sort_index()
@@ -67,9 +75,18 @@ class Site:
 
     def without(self, found: pd.DataFrame) -> "Site":
         """The events that are left for others to see."""
-        held = pd.MultiIndex.from_frame(found.held_items.explode().dropna().reset_index())
-        is_held = pd.MultiIndex.from_frame(self.events[["user", "item"]]).isin(held)
-        return self.holding(self.events[~is_held & ~self.events.user.isin(flagged(found))])
+        left_out = self._among(found.held_items) | self.events.user.isin(flagged(found))
+        counted = self.events[self._among(found.counted_items)]
+        return replace(self.holding(self.events[~left_out]), anonymous=counted)
+
+    def weight(self, item: int) -> int:
+        """How many events count towards an item's popularity."""
+        return sum((events.item == item).sum() for events in (self.events, self.anonymous))
+
+    def _among(self, items: pd.Series) -> np.ndarray:
+        """Whether each event's item is in its user's list."""
+        pairs = pd.MultiIndex.from_frame(items.explode().dropna().reset_index())
+        return pd.MultiIndex.from_frame(self.events[["user", "item"]]).isin(pairs)
 
 
 def flagged(found: pd.DataFrame) -> set[int]:

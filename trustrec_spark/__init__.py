@@ -1,3 +1,3 @@
 """A trust-aware batch recommender for Spark that leaves fake profiles out."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

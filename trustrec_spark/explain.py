@@ -85,7 +85,7 @@ def _suspicion(suspect: Row, title: dict[int, str]) -> list[str]:
         about = "" if target is None else f", with the target {title[target]}"
         return [f"Flagged as fake and left out of the models{about}.", suspect["reason"]]
     held = "; ".join(title[item] for item in suspect.get("held_items") or ())
-    return ["Not flagged as fake.", *([f"Held back from what others see: {held}"] if held else [])]
+    return ["Not flagged as fake.", *([f"Part of a capped surge on: {held}"] if held else [])]
 
 
 def _route(edge: Row, name: dict[int, Any]) -> str:

@@ -11,12 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrameReader, SparkSession
 
 from trustrec_spark.errors import InputError
 
 # Here a file appears only when it is closed, and a rename is a copy.
 OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "oss", "cosn", "obs")
+# What stands before a URI's @ is secret, and a secret may hold slashes. But on Azure a name alone
+# is the container's, and on HDFS `host:8020/` is a port, after which a path may hold an @.
+_CREDENTIALS = re.compile(
+    r"""((?<![\w+.-]) (?! (?:abfs|wasb)s?://[^\s/:]*@ | (?:\w*hdfs|viewfs)://[^\s/@:]*:\d+/ ) [\w+.-]+://)
+    [^\s/@:]* (?: :\S* )? @""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def locate(spark: SparkSession, path: str) -> tuple[Any, Any]:
@@ -29,9 +36,14 @@ def locate(spark: SparkSession, path: str) -> tuple[Any, Any]:
 
 
 def redact(text: str) -> str:
-    """The text without the `key:secret@` and the signed `?query=` of any URI in it."""
-    text = re.sub(r"(?<=://)[^\s/@:]*:(?!\d+/)\S*@", "***@", text)
+    """The text without the `key:secret@`, `token@` and signed `?query=` of any URI in it."""
+    text = re.sub(_CREDENTIALS, r"\1***@", text)
     return re.sub(r"(://[^\s?]*\?)[\w-]+=[^\s'\"\\]*", r"\1***", text)
+
+
+def strict_reader(spark: SparkSession) -> DataFrameReader:
+    """A reader that fails on a damaged or missing file, whatever the site's settings say."""
+    return spark.read.options(ignoreCorruptFiles=False, ignoreMissingFiles=False)
 
 
 def is_uri(path: str) -> bool:

@@ -27,6 +27,7 @@ from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config import Settings
 from trustrec_spark.config.inputs import InputSettings
 from trustrec_spark.errors import InputError
+from trustrec_spark.models.tables import disliked_items
 from trustrec_spark.publish import nightly, publish
 from trustrec_spark.schemas import Dataset, Layout
 from trustrec_spark.store import FORMAT_VERSION, Draft, Output, Run
@@ -180,6 +181,7 @@ def _advance(
         for line in ingest.describe(draft.data().facts):
             log.info("%s", line)
         nightly.check_input(draft, latest, request.settings)
+        recommend.check_rules(draft.data(), request.settings)
 
 
 def _compute(stage: str, run: Run, request: Request, latest: Run | None) -> Result:
@@ -202,37 +204,48 @@ def _compute(stage: str, run: Run, request: Request, latest: Run | None) -> Resu
 def _suspects(data: Dataset, settings: Settings) -> Result:
     suspects = shilling.find_suspects(data, settings.shilling)
     counts = suspects.selectExpr(
-        "count_if(flagged) AS flagged", "count_if(size(held_items) > 0) AS held_accounts"
+        "count_if(flagged) AS flagged",
+        "count_if(size(held_items) > 0) AS held_accounts",
+        "count_if(size(surge_items) > 0) AS surge_accounts",
     )
-    facts = counts.collect()[0].asDict()
-    held = shilling.held_back(suspects if facts["held_accounts"] else suspects.limit(0))
     checked = shilling.checked(data.facts, settings.shilling)
-    return {"suspects": suspects, "held_back": held}, facts | {"checked": checked}
+    return {"suspects": suspects}, counts.collect()[0].asDict() | {"checked": checked}
 
 
 def _lists(run: Run, request: Request) -> dict[str, DataFrame]:
     """The tables of the recommend stage, which are prepared side by side."""
     settings, top_n = request.settings, request.settings.recommend.top_n
-    data, model, eligible = run.data(), run.model(), _eligible(run, request)
-    excluded, liked = None, data.items.select("item") if eligible is None else eligible
+    data, model, eligible, excluded = run.data(), run.model(), _eligible(run, request), None
     if request.exclude is not None:
         excluded = settled(ingest.read_excluded(run.spark, request.exclude, data), "user")
-    if model.item_signals is not None and data.facts.explicit:
-        liked = liked.join(model.item_signals.where("disliked"), "item", "left_anti")
+    listable = recommend.listable(data, model, eligible)
     scoring = data, run.trust(), model, settings, eligible, excluded
     makers = {
         "recommendations": lambda: recommend.recommend(*scoring),
         "similar_items": lambda: recommend.similar_items(data, model, settings, eligible),
-        "popular": lambda: pages.popular(data, top_n + nightly.SPARE_BESTSELLERS, liked),
+        "popular": lambda: pages.popular(data, top_n + nightly.SPARE_BESTSELLERS, listable),
+        "held_back": lambda: _held_back(run),
         "eligible": lambda: eligible,
         "excluded": lambda: excluded,
     }
-    if data.history and data.facts.time_range and settings.lists.ranking == "blend":
+    has_dated_purchases = "purchase" in data.facts.kinds and data.facts.time_range
+    if has_dated_purchases and settings.lists.ranking == "blend":
         makers["buy_again"] = lambda: recommend.buy_again(*scoring)
     if data.facts.baskets:
-        makers["bought_together"] = lambda: pages.bought_together(data, top_n, eligible)
+        makers["bought_together"] = lambda: pages.bought_together(data, top_n, listable)
     tables = threads.each(lambda _, make: make(), makers)
     return {name: table for name, table in tables.items() if table is not None}
+
+
+def _held_back(run: Run) -> DataFrame:
+    """Every item that was capped, reported, or left out as disliked."""
+    suspects = run.table("shilling", "suspects")
+    surges = shilling.held_back(
+        suspects if run.facts("shilling")["surge_accounts"] else suspects.limit(0)
+    )
+    if not run.data().facts.explicit:
+        return surges
+    return surges.union(disliked_items(run.table("pmf", "item_signals")))
 
 
 def _parts(result: Any) -> Result:
@@ -250,7 +263,7 @@ def _eligible(run: Run, request: Request) -> DataFrame | None:
     items = data.items.select("item")
     for how, path in rules.items():
         if path is not None:
-            items = items.join(ingest.read_items(run.spark, path, data), "item", how)
+            items = items.join(ingest.read_rule(run.spark, path, data), "item", how)
     items = settled(items, "item")
     if items.isEmpty():
         raise InputError(

@@ -10,7 +10,7 @@ from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config import Settings
 from trustrec_spark.errors import DamagedRun
 from trustrec_spark.schemas import Dataset, Model
-from trustrec_spark.store import FORMAT_VERSION, Run
+from trustrec_spark.store import Run
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ def previous_model(latest: Run | None, data: Dataset, settings: Settings) -> Mod
     if latest is None:
         log.info("There is no earlier run, so this one starts cold.")
         return None
-    if latest.manifest["format_version"] < FORMAT_VERSION:
+    if latest.manifest["format_version"] == 1:
         log.info("Run %s holds an earlier release's model, so this one starts cold.", latest.name)
         return None
     before, now = latest.manifest["settings"], settings.model_dump(mode="json")

@@ -113,16 +113,15 @@ def test_what_is_written_is_valid_utf8(shop, tmp_path):
 def test_every_row_is_accounted_for(shop):
     assert {name: counts(shop, name) for name in shop.facts.sources} == {
         "ratings": [15, 11, 4, 0],
-        "purchases": [8, 2, 4, 2],
+        "purchases": [8, 2, 4, 0],  # and two of guests
         "trust": [8, 5, 1, 2],
         "users": [2, 2, 0, 0],
         "items": [3, 3, 0, 0],
         "labels": [4, 2, 1, 1],
     }
+    assert shop.facts.sources["purchases"]["guests"] == 2
     assert sorted(map(tuple, shop.rejected.collect())) == [
         ("labels", "stranger,1", "not a known user"),
-        ("purchases", ",c,1", "no customer"),
-        ("purchases", ",c,1", "no customer"),
         ("trust", "7,007,0", "a weight of 0"),
         ("trust", "self,self,1", "a link to oneself"),
     ]
@@ -259,14 +258,15 @@ def test_the_history_keeps_what_happened(spark, tmp_path):
     rows = data.history.orderBy("time", "item").collect()
     assert [(*row[:3], schemas.KINDS[row.kind], row.quantity) for row in rows] == [
         (0, 0, 100, "purchase", 1), (0, 1, 100, "purchase", 2), (0, 0, 200, "purchase", 1),
-        (0, 0, 300, "refund", 5), (1, 0, 400, "purchase", 1), (1, 0, 500, "refund", 1),
+        (0, 0, 300, "refund", 5), (1, 0, 400, "purchase", 1), (1, 0, 500, "refund", -1),
         (2, 2, 600, "view", 1), (None, 0, 700, "purchase", 1), (None, 3, 700, "purchase", 1),
+        (None, 4, 800, "purchase", 1),
     ]  # fmt: skip
     baskets = [row.basket for row in rows]
-    assert [baskets.index(basket) for basket in baskets] == [0, 0, 2, 3, 4, 5, 6, 7, 7]
+    assert [baskets.index(basket) for basket in baskets] == [0, 0, 2, 3, 4, 5, 6, 7, 7, 9]
     facts = data.facts
-    assert facts.kinds == {"purchase": 6, "view": 1, "refund": 2}
-    assert (facts.repeats, facts.baskets, facts.time_range) == (1, True, (100, 700))
+    assert facts.kinds == {"purchase": 7, "view": 1, "refund": 2}
+    assert (facts.repeats, facts.baskets, facts.time_range) == (1, True, (100, 800))
     assert data.items.where("item = 0").first().attributes == {"colour": "red"}
 
 
@@ -318,12 +318,14 @@ def test_a_first_id_that_looks_like_a_header_is_not_lost(spark, tmp_path):
 
 
 def test_an_outsized_customer_is_remarked_on_and_can_be_named_a_guest(spark, tmp_path):
-    log = "user,item,order_id\n" + "".join(f"{n if n % 3 else 0},{n % 7},{n}\n" for n in range(150))
+    log = "user,item,order_id\n" + "".join(
+        f"{n if n % 3 else 1000},{n % 7},{n}\n" for n in range(150)
+    )
     remark = (
-        "user '0' has 33% of the rows; if that id means 'no customer', use --set purchases.guests"
+        "user '1000' has 33% of the rows; if that id means 'no customer', use --set purchases.gue"
     )
     assert remark in "".join(ingest.describe(read(spark, tmp_path, purchases=log).facts))
-    data = read(spark, tmp_path, {"purchases": {"guests": 0}}, purchases=log)
+    data = read(spark, tmp_path, {"purchases": {"guests": 1000}}, purchases=log)
     assert (data.facts.users, data.history.where("user IS NULL").count()) == (100, 50)
 
 

@@ -199,8 +199,8 @@ def save(path, **columns):
 @pytest.mark.parametrize(
     ("log", "jar"),
     [
-        ("_delta_log/0.json", "delta-spark_2"),
-        ("metadata/v1.metadata.json", "iceberg-spark-runtime"),
+        ("_delta_log/0.json", "Delta's jar"),
+        ("metadata/v1.metadata.json", "Iceberg's jar"),
     ],
 )
 def test_the_files_of_a_table_format_are_never_read_bare(load, tmp_path, log, jar):

@@ -46,6 +46,11 @@ found = {"first": versions(), "again": versions()}
 spark.sql("DELETE FROM lake.shop.r WHERE user_id IN (1, 3)")
 found |= {"later": versions(), "users": list(map(users, places))}
 found["part"] = users(places[1] + "/data")
+spark.sql("ALTER TABLE lake.shop.r CREATE BRANCH audit")
+places = ["table:lake.shop.r", "table:lake.shop.r.branch_audit"]
+found["branched"] = versions()
+spark.sql("INSERT INTO lake.shop.r.branch_audit VALUES (9, 0, 3)")
+found["moved"] = versions()
 print(json.dumps(found))
 """
 
@@ -61,3 +66,7 @@ def test_only_live_rows_are_read_and_a_commit_counts_as_a_change(tmp_path):
     assert "deleted rows" in found["part"]
     assert found["first"] == found["again"]
     assert all(old != new for old, new in zip(found["first"], found["later"], strict=True))
+    assert [old == new for old, new in zip(found["branched"], found["moved"], strict=True)] == [
+        True,
+        False,
+    ]

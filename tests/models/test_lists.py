@@ -9,6 +9,7 @@ import pytest
 from tables import dataset, table
 
 from trustrec_spark import pmf, recommend, schemas
+from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config import Settings
 from trustrec_spark.config.presets import PRESETS
 from trustrec_spark.errors import InputError
@@ -289,3 +290,26 @@ def test_a_warm_start_on_several_blocks_stays_near_its_start(community, lists):
         assert again[user][0].item == lists[user][0].item
         expected = pytest.approx(lists[user][0].predicted_rating, abs=0.1)
         assert again[user][0].predicted_rating == expected
+
+
+def test_an_audience_keeps_those_whose_only_event_was_capped_and_drops_the_flagged(spark):
+    data = dataset(spark, [*TWO_GROUPS, (20, 0, 5), (21, 0, 5)])
+    rows = [(20, False, [0]), (21, True, [])]
+    clean = data.without(table(spark, rows, "user int, flagged boolean, held_items array<int>"))
+    fitted, item = Fitted(clean, trust=no_trust(spark)), table(spark, [(1,)], "item int")
+    found = {row.user for row in recommend.audience(*fitted.parts, Settings(), item, 30).collect()}
+    assert found & {20, 21} == {20}
+
+
+def test_folding_in_brings_no_table_of_items_to_the_driver(community, monkeypatch):
+    data, trust, model = community.parts
+    collected, collect = [], SparkGrid.collect
+
+    def watched(grid, values):
+        collected.extend(found := collect(grid, values))
+        return found
+
+    monkeypatch.setattr(SparkGrid, "collect", watched)
+    folded = pmf.fold_in(data, trust, model, community.settings).user_factors
+    assert folded.count() == data.facts.users
+    assert [np.shape(each) for each in collected] == [(64, 64)]

@@ -6,6 +6,7 @@ import pytest
 
 from trustrec_spark import ingest, pmf, recommend, schemas
 from trustrec_spark.config import Settings
+from trustrec_spark.models import ranker
 from trustrec_spark.pmf import sample
 
 USERS, ITEMS, DAY = 400, 120, 86_400
@@ -126,3 +127,13 @@ def test_novelty_favours_the_less_known(spark):
     data, trust, model, _ = shop(spark, rows)
     plain, novel = (listed((data, trust, model, Settings(lists={"novelty": n}))) for n in (0, 1))
     assert novel.item_id.nunique() > 1.5 * plain.item_id.nunique()
+
+
+def test_the_validation_figure_shows_no_skill_on_noise(spark, monkeypatch):
+    """A ranker that can memorise its examples must still be judged on other users."""
+    monkeypatch.setattr(ranker, "PENALTY", 0.0)
+    random = np.random.default_rng(0)
+    rows = [(u, int(i), 0) for u in range(USERS) for i in random.choice(ITEMS, 20, replace=False)]
+    found = shop(spark, rows)[2].facts.validation
+    assert found["users"] > 200
+    assert found["ndcg"] < 1.3 * found["ndcg_popular"]

@@ -141,6 +141,8 @@ def test_latest_never_moves_back_to_an_earlier_run(spark, tmp_path):
     ("text", "shown"),
     [
         ("at s3a://KEY:se/c+r@t@bucket/a.csv: gone", "at s3a://***@bucket/a.csv: gone"),
+        ("s3a://KEY:123/abc@host/a", "s3a://***@host/a"),
+        ("https://TOKEN@host/a and s3a://bucket/a@b", "https://***@host/a and s3a://bucket/a@b"),
         ('"https://host/a?sig=secret&x=1", next', '"https://host/a?***", next'),
         ("abfss://box@account/day=?/a@b", "abfss://box@account/day=?/a@b"),
         ("hdfs://node:8020/ann@example/a?.csv", "hdfs://node:8020/ann@example/a?.csv"),

@@ -142,6 +142,15 @@ def test_a_night_with_shuffled_codes_is_stopped_until_it_is_accepted(shop, order
     assert latest(folder / "out").name == "third"
 
 
+def test_shuffled_codes_are_stopped_though_every_row_has_the_time_of_loading(
+    shop, orders, tmp_path
+):
+    folder = shutil.copytree(shop, tmp_path / "shop")
+    codes = orders.item_id.sample(frac=1, random_state=0).to_numpy()
+    broken = orders.assign(item_id=codes, timestamp="2024-02-01")
+    assert "ids or ratings in the input have changed" in run_on(broken, folder, status=2).stderr
+
+
 def test_events_that_left_a_moving_window_are_not_missed(spark, shop):
     first, second = (Run.open(spark, f"{shop}/out/runs/{name}") for name in ("first", "second"))
     table, start = second.table, 1705708800  # 20 January

@@ -72,15 +72,22 @@ def test_what_was_held_back_is_published_reported_and_no_popularity(
     item_id = pd.read_parquet(night / "popular").query("rank == 1").item_id.iloc[0]
     item = stage_table(night, "ingest", "items").set_index("item_id").item[item_id]
     suspects = Run.open(spark, str(night)).table("shilling", "suspects")
-    held = {"held_items": F.array(F.lit(int(item))), "held_reasons": F.array(F.lit("A surge."))}
+    held = dict.fromkeys(["held_items", "surge_items"], F.array(F.lit(int(item))))
+    held |= {"counted_items": F.array().cast("array<int>"), "surge_reasons": F.lit(["A surge."])}
     monkeypatch.setattr(shilling, "find_suspects", lambda *_: suspects.withColumns(held))
     folder = unpublished("held")
     for stage in ("shilling", "recommend"):
         next(folder.glob(f"stages/{stage}-*/done.json")).unlink()
     printed = trustrec("run", *inputs, "--output", output, "--run-id", "held").stdout
-    assert re.search("was checked for .* held back: 1", printed)
-    (row,) = pd.read_parquet(folder / "held_back").to_dict("records")
-    assert row == {"item_id": item_id, "accounts": suspects.count(), "reason": "A surge."}
+    assert f"[{item_id}]: a surge is capped, and 0 of its {suspects.count()}" in printed
+    (row,) = pd.read_parquet(folder / "held_back").query("action != 'disliked'").to_dict("records")
+    assert row == {
+        "item_id": item_id,
+        "accounts": suspects.count(),
+        "reason": "A surge.",
+        "action": "capped",
+        "counted": 0,
+    }
     assert item_id not in set(pd.read_parquet(folder / "popular").item_id)
     assert re.search(
         rf"Held back.*\[{item_id}\]<small>A surge", (folder / "report.html").read_text(), re.DOTALL
@@ -89,7 +96,7 @@ def test_what_was_held_back_is_published_reported_and_no_popularity(
 
 def test_the_manifest_describes_the_folder_and_no_scratch_is_left(night):
     record = manifest(night)
-    assert record["format_version"] == 2
+    assert record["format_version"] == 3
     assert record["rows"] == {name: len(pd.read_parquet(night / name)) for name in TABLES}
     assert list(record["seconds"]) == ["ingest", "shilling", "trust", "pmf", "recommend", "publish"]
     assert {p.name for p in night.iterdir()} == {*TABLES, "stages", "manifest.json", "report.html"}

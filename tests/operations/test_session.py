@@ -2,14 +2,20 @@ import os
 import runpy
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import Mock
 
+import psutil
 import pytest
 from pyspark import SparkContext, SparkFiles
 from runs import ENVIRONMENT, ROOT, SUBMIT, TRUSTREC
+from tables import dataset
 
-from trustrec_spark import ingest, pipeline, session, threads
+from trustrec_spark import ingest, pipeline, session, shilling, threads
+from trustrec_spark.config import Settings
 from trustrec_spark.errors import InputError
+from trustrec_spark.ml import Recommender
 from trustrec_spark.session import jars, local, submit
 
 
@@ -62,6 +68,32 @@ def test_graphframes_is_demanded_only_by_a_run_that_will_use_it(spark, monkeypat
         request = pipeline.Request(ingest.Inputs(ratings="missing.csv", trust=trust))
         with pytest.raises(InputError, match=message):
             pipeline.run(spark, request, str(tmp_path))
+
+
+def test_the_stages_and_the_estimator_name_a_missing_jar_too(spark, monkeypatch):
+    monkeypatch.setattr(session, "GRAPHFRAMES", "org/graphframes/Absent.class")
+    data = dataset(spark, [(0, 0, 3), (1, 0, 4)], [(0, 1)])
+    with pytest.raises(InputError, match="no GraphFrames jar"):
+        shilling.find_suspects(data, Settings().shilling)
+    with pytest.raises(InputError, match="no GraphFrames jar"):
+        Recommender(trust=data.links).fit(data.events)
+
+
+@pytest.mark.parametrize(("version", "refused"), [("3.5.7", True), ("4.0.0", False)])
+def test_spark_3_is_refused_on_java_21(version, refused):
+    spark = Mock(version=version, **{"_jvm.System.getProperty.return_value": "21"})
+    with pytest.raises(InputError, match="on Java 21") if refused else nullcontext():
+        session.check(spark)
+
+
+def test_a_killed_jvm_gives_one_line_and_no_traceback(inputs, tmp_path):
+    command = [TRUSTREC, "run", *inputs, "--output", tmp_path]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        next(line for line in run.stderr if "trust started" in line)
+        next(child for child in run.children() if child.name() == "java").kill()
+        rest = run.stderr.read()
+    assert run.returncode == 1
+    assert rest.startswith("Error: Spark's JVM") and "Traceback" not in rest
 
 
 def test_local_mode_is_on_loopback_with_this_python_and_one_blas_thread(spark):

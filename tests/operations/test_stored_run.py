@@ -12,7 +12,7 @@ from trustrec_spark.store import Run
 STORED = Path(__file__).with_name("stored_run") / "format-1"
 
 
-@pytest.mark.parametrize("stored", [STORED, STORED.with_name("format-2")], ids=lambda p: p.name)
+@pytest.mark.parametrize("stored", sorted(STORED.parent.iterdir()), ids=lambda p: p.name)
 def test_a_stored_run_still_predicts_and_explains(spark, tmp_path, stored):
     trustrec("predict", "--run", stored, "--pairs", stored / "pairs.csv", "--output", tmp_path)
     now, then = pd.read_parquet(tmp_path), pd.read_csv(stored / "predictions.csv")
@@ -49,7 +49,7 @@ def test_a_run_follows_one_in_format_1_and_takes_its_id(spark, tmp_path):
 
 def test_a_newer_format_and_a_folder_without_a_run_are_refused(spark, tmp_path):
     newer = shutil.copytree(STORED, tmp_path / "newer")
-    (newer / "manifest.json").write_text(json.dumps(manifest(STORED) | {"format_version": 3}))
+    (newer / "manifest.json").write_text(json.dumps(manifest(STORED) | {"format_version": 4}))
     predict = ["predict", "--pairs", STORED / "pairs.csv", "--output", tmp_path / "scored"]
     for command in (predict, ["explain", "--user", "u001"]):
         assert "Upgrade trustrec" in trustrec(*command, "--run", newer, status=2).stderr

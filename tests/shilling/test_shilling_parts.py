@@ -47,7 +47,7 @@ def test_a_surge_is_measured_against_its_peers(bearers, found, large):
     counts = np.zeros((100, surges.BANDS, len(signs.WORDS) + 1), int)
     counts[:100, 0, SHORT] = [bearers, *[5] * 99]
     counts[:100, 0, -1] = counts[:100, 0, SHORT] + 9
-    listed = surges.find(counts, 600, math.log(100))
+    listed = surges.find(counts, math.log(100))
     assert list(zip(listed.items, listed.large[:, SHORT], strict=True)) == [(0, large)] * found
 
 
@@ -57,7 +57,7 @@ def test_a_surge_shows_where_nearly_all_raters_of_large_items_bear_the_sign():
     others = np.array([4, 50, *[99] * 30, *[20] * 368])
     counts[:, 0, SHORT] = [500, 408, *[400] * 30, *[2] * 368]
     counts[:, 0, -1] = counts[:, 0, SHORT] + others
-    assert surges.find(counts, 5000, math.log(400)).items.tolist() == [0]
+    assert surges.find(counts, math.log(400)).items.tolist() == [0]
 
 
 def test_a_sign_that_nearly_everybody_bears_marks_nothing():
@@ -65,7 +65,7 @@ def test_a_sign_that_nearly_everybody_bears_marks_nothing():
     counts = np.zeros((400, surges.BANDS, len(signs.WORDS) + 1), int)
     counts[:, 0, SHORT] = [*[200] * 100, *[3] * 300]
     counts[:, 0, -1] = counts[:, 0, SHORT] + [0, *[5] * 99, *[0] * 300]
-    assert not len(surges.find(counts, 5000, math.log(400)).items)
+    assert not len(surges.find(counts, math.log(400)).items)
 
 
 @pytest.mark.parametrize(

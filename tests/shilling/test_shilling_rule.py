@@ -107,7 +107,7 @@ def test_accounts_with_nothing_but_the_target_are_held_back_and_not_flagged(nuke
     found = attacked.judged()
     assert not flagged(found)
     assert fakes <= held(found, targets)
-    assert "have few other items" in found.held_reasons[USERS][0]
+    assert "have few other items" in found.surge_reasons[USERS][0]
 
 
 def test_a_launch_is_held_back_until_established_users_join_it():

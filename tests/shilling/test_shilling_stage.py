@@ -118,10 +118,11 @@ def test_a_surge_is_held_back_until_its_item_is_released(clean, caplog):
     found = find_suspects(data, ShillingSettings())
     table = held_back(found)
     assert ", ".join(" ".join(column) for column in table.dtypes) == schemas.HELD_BACK
-    ((item, accounts, reason),) = table.collect()
+    ((item, accounts, reason, action, counted),) = table.collect()
     ignored = data.without(found).ignored.toPandas()
     assert found.where("flagged").isEmpty()
     assert (item, accounts, set(ignored.item)) == (target, len(ignored), {target})
+    assert action == "capped" and counted == data.without(found).anonymous.count() < accounts / 2
     assert set(ignored.user) >= FAKES and "gave it the top rating" in reason
 
     released = suspects(data, released_items=[f"i{target}", 404])

@@ -1,6 +1,6 @@
 """A data set's events and links, cut into blocks once for all the stages of a run."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container
 from functools import partial
 from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -54,7 +54,8 @@ class BlockedData:
         self.facts, self.whole = facts, whole
         self._events, self._links, self._ignored = data.events, data.links, data.ignored
         self._history = data.history
-        self._kept: dict[Hashable, Any] = {}
+        self._kept: dict[str, Any] = {}
+        self._made_from: dict[str, Any] = {}
         self._lock = RLock()
         sizes = facts.events + facts.links, facts.users, facts.items
         self.grid: SparkGrid = whole.grid if whole else grid_for(spark, *sizes, layout)
@@ -66,6 +67,14 @@ class BlockedData:
     @property
     def ratings(self) -> Blocked[Csr]:
         return self.events.ratings
+
+    @property
+    def paid(self) -> Blocked[Csr]:
+        """The events that are purchases."""
+        if self.facts.all_paid:
+            return self.ratings
+        bought = self._events.where("quantity IS NOT NULL").select("user", "item", "quantity")
+        return self._matrix(bought, self.facts.kinds.get("purchase", 0))
 
     @property
     def links(self) -> Blocked[Csr]:
@@ -83,17 +92,21 @@ class BlockedData:
             "history", lambda: (zip_map(build, scatter(grid, rows), grid.each()).cache(),)
         )[0]
 
-    def once(self, name: Hashable, make: Callable[[], Kept]) -> Kept:
-        """Cached values that outlast `release`."""
+    def once(self, name: str, make: Callable[[], Kept], made_from: Any = None) -> Kept:
+        """Cached values that outlast `release`. They give way to ones `made_from` other things."""
         with self._lock:
-            if name not in self._kept:
-                self._kept[name] = make()
+            if name not in self._kept or self._made_from[name] != made_from:
+                self.grid.release_only(self._kept.pop(name, ()))
+                self._kept[name], self._made_from[name] = make(), made_from
             return self._kept[name]
 
-    def release(self, everything: bool = False) -> None:
-        """At the end of a stage, free all but what the next ones may read again."""
-        kept = [*self._kept.values(), *(self.whole._kept.values() if self.whole else ())]
-        self.grid.release_all([] if everything else [part for parts in kept for part in parts])
+    def release(self, everything: bool = False, but: Container[str] = ()) -> None:
+        """Free all but the values of `once`. With `everything` they go too, `but` for some."""
+        owners = [self, self.whole] if self.whole else [self]
+        for owner in owners if everything else ():
+            owner._kept = {name: kept for name, kept in owner._kept.items() if name in but}
+        kept = (part for owner in owners for parts in owner._kept.values() for part in parts)
+        self.grid.release_all(list(kept))
 
     def _matrix(self, entries: DataFrame, count: int) -> Blocked[Csr]:
         if count:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from zipimport import zipimporter
 
-from pyspark import RDD, SparkContext, StorageLevel
+from pyspark import RDD, Broadcast, SparkContext, StorageLevel
 from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType, _parse_datatype_string
@@ -107,11 +107,18 @@ def parsed(schema: str) -> StructType:
     return struct_type
 
 
-def delete_with(context: Any, records: Records, folder: Path) -> None:
-    """Like a shuffle, the folder is deleted once nothing in the JVM refers to the records."""
+def broadcast(context: SparkContext, value: Any) -> Broadcast:
+    """A broadcast whose file on the driver goes with it. PySpark would keep that until it stops."""
+    shared: Any = context.broadcast(value)
+    delete_with(context, shared._jbroadcast, Path(shared._path))
+    return shared
+
+
+def delete_with(context: Any, owner: Any, path: Path) -> None:
+    """Like a shuffle, the path is deleted once nothing refers to its owner, a JVM object."""
     force = getattr(context._jvm, "org.apache.commons.io.FileDeleteStrategy").FORCE
     cleaner = getattr(context._jvm, "org.apache.commons.io.FileCleaner")
-    cleaner.track(str(folder), records.rdd(), force)
+    cleaner.track(str(path), owner, force)
 
 
 def _python(context: SparkContext, records: Records) -> RDD:

@@ -14,3 +14,10 @@ def settled(frame: DataFrame, *keys: str | Column) -> DataFrame:
     """
     # By the keys themselves, Spark would drop the shuffle after a join or a grouping on them.
     return without_plan(frame.repartition(F.xxhash64(*keys)))
+
+
+def computed(frame: DataFrame) -> DataFrame:
+    """The same rows, `settled` by their first column now, so that their sources may go."""
+    result = settled(frame, frame[0])
+    result.isEmpty()  # without adaptive execution, Spark shuffles only when a row is read
+    return result

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from pyspark import SparkFiles
 from pyspark.sql import SparkSession
@@ -41,7 +42,8 @@ class SparkGrid(Grid):
         self._local = str(self.context.master).partition("[")[0] == "local"
         self._mapped = mapped_files and self._local
         self._numbers = itertools.count(1)
-        self._records: dict[int, Records] = {}  # by the tag of their Source
+        # Spark deletes what nothing refers to, so the grid itself must not keep these alive.
+        self._records: WeakKeyDictionary[Source, Records] = WeakKeyDictionary()
         self._held: set[_Held] = set()
 
     def of(self, values: Sequence[A]) -> Blocked[A]:
@@ -51,7 +53,7 @@ class SparkGrid(Grid):
         return Blocked(self, None)
 
     def broadcast(self, value: A) -> Shared[A]:
-        node = self.context.broadcast(value)
+        node = internals.broadcast(self.context, value)
         self._hold([node], node.unpersist)
         return Shared(self, node, value)
 
@@ -82,7 +84,7 @@ class SparkGrid(Grid):
 
     def collect(self, values: Blocked[A]) -> list[A]:
         if isinstance(values.node, Source) and not values.node.shuffled:
-            records = self._records[values.node.tag]
+            records = self._records[values.node]
         else:
             records = self.run(values, steps.for_the_driver)
         return [pickle.loads(each)[2] for each in internals.collected(self.context, records)]
@@ -90,7 +92,7 @@ class SparkGrid(Grid):
     def run(self, values: Blocked[Any], write: Writer, stays: bool = False) -> Records:
         """One task for each block, which is sent only the values that `values` is made from."""
         read = [leaf for leaf in steps.leaves(values.node) if isinstance(leaf, Source)]
-        inputs = [self._records[source.tag] for source in read] or [self._no_records]
+        inputs = [self._records[source] for source in read] or [self._no_records]
         task = partial(_task, values.node, write, self.blocks)
         return internals.run(self.context, inputs, task, stays)
 
@@ -104,6 +106,11 @@ class SparkGrid(Grid):
     def release_all(self, keep: Sequence[Blocked[Any] | None] = ()) -> None:
         """As `release`, whenever and by whichever thread they were made."""
         self._free(list(self._held), keep)
+
+    def release_only(self, values: Sequence[Blocked[Any] | None]) -> None:
+        """Free these values, where they are caches or broadcasts themselves."""
+        nodes = {id(each.node) for each in values if each}
+        self._free([held for held in list(self._held) if nodes & {*map(id, held.nodes)}], ())
 
     def spool(self) -> Spool:
         """Beside Spark's own scratch files, which it deletes when it stops."""
@@ -121,11 +128,11 @@ class SparkGrid(Grid):
         spool: Spool,
         free: Callable[[], None],
     ) -> list[Blocked[Any]]:
-        self._records |= records
         nodes = [Source(tag, shuffled) for tag in records]
+        self._records.update(zip(nodes, records.values(), strict=True))
         self._hold(nodes, free, spool.clear)
         if spool.folder:
-            internals.delete_with(self.context, written, spool.folder)
+            internals.delete_with(self.context, written.rdd(), spool.folder)
         return [Blocked(self, node) for node in nodes]
 
     def _hold(self, nodes: Sequence[Any], *free: Callable[[], None]) -> None:

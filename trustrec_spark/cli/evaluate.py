@@ -100,7 +100,7 @@ def evaluate(
         data = _described(read(inputs, settings))
         if test:
             own = ingest.Inputs(**{"ratings" if inputs.ratings else "purchases": test})
-            held = _described(read(own, settings, extract=True))
+            held = _described(read(own, settings, extract_of=data.facts))
             parts = evaluation.given_split(data, held, scaling, settings.recommend.include_seen)
             if repeated := held.facts.events - parts.test.count():
                 log.info("%s test pairs are in the input too, and are left out", f"{repeated:,}")

@@ -8,10 +8,18 @@ from trustrec_spark.cli import options
 from trustrec_spark.cli.console import say
 from trustrec_spark.config.loader import load
 from trustrec_spark.errors import InputError
+from trustrec_spark.explain import labels
+from trustrec_spark.report.summary import held_back
 from trustrec_spark.store import Run
 from trustrec_spark.store.run import REPORT
 
 STAGES = ("ingest", "shilling", "trust", "pmf", "recommend", "publish")
+NAMED = 5  # items of each action that the summary names
+ACTIONS = {
+    "capped": "a surge is capped, and {counted:,} of its {accounts:,} accounts count",
+    "reported": "a surge of purchases is reported; {counted:,} of {accounts:,} accounts count",
+    "disliked": "in no list, since those who took it dislike it",
+}
 
 
 @click.command()
@@ -48,14 +56,27 @@ def run(
 def summary(run: Run) -> list[str]:
     users, rows = run.facts("ingest")["users"], run.manifest["rows"]
     found = run.facts("shilling")
-    outcome = f" {found['flagged']:,} flagged as fake; items held back: {rows['held_back']:,}."
+    outcome = f" {found['flagged']:,} flagged as fake."
     return [
         f"{rows['recommendations']:,} recommendations for {users:,} users.",
         found["checked"] + ("" if found["checked"].startswith("Nothing") else outcome),
+        *_held_back(run),
         *_since_last_night(run.manifest["tonight"]),
         f"Run:    {run.path}",
         f"Report: {run.path}/{REPORT}",
     ]
+
+
+def _held_back(run: Run) -> list[str]:
+    """The largest few of each action, by title."""
+    rows, total = held_back(run), run.manifest["rows"]["held_back"]
+    title, lines = labels(run, {row["item"] for row in rows}), []
+    for action, words in ACTIONS.items():
+        for row in [row for row in rows if row["action"] == action][:NAMED]:
+            lines.append(f"  {title[row['item']]}: {words.format(**row)}")
+    if total > len(lines):
+        lines.append(f"  and {total - len(lines):,} more")
+    return [f"In held_back/: {total:,}", *lines] if total else []
 
 
 def _since_last_night(tonight: dict[str, Any]) -> list[str]:

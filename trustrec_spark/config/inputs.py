@@ -115,8 +115,8 @@ class EventSettings(NumberSettings):
 
     date_order: Literal["day-first", "month-first"] | None = None
     """How to read a date such as `1/12/2010`. Unset: detected, where some date settles it."""
-    guests: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()
-    """The user ids that mean "no customer", as in `[0, "guest"]`."""
+    guests: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] | None = None
+    """The user ids that mean "no customer", as in `[0, "guest"]`. `[]` says that there are none."""
 
     @field_validator("guests", mode="before")
     @classmethod

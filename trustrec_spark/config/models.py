@@ -35,6 +35,9 @@ class NetworkSettings(Section):
     """What the models take for trust: `trust` (direct and indirect, F13), `hybrid` (F18),
     `direct` (F9), `mix` (half direct, half Pearson), `binary` (1 per edge), `implicit` (I14),
     `pearson` (F14), `declared` (the links as given) or `none`."""
+    public_purchases: bool = False
+    """Whether the site shows a user's purchases and views to anybody who follows them. Otherwise
+    those pass along a link only where it is declared in both directions."""
     keep: Count = 50
     """Trustees kept per user (F16)."""
     threshold: Share = 0.005

@@ -1,6 +1,12 @@
 """Ingest: files as people save them, tables and DataFrames, to a Dataset with dense ids."""
 
-from trustrec_spark.ingest.lookups import read_excluded, read_items, read_lists, read_pairs
+from trustrec_spark.ingest.lookups import (
+    read_excluded,
+    read_items,
+    read_lists,
+    read_pairs,
+    read_rule,
+)
 from trustrec_spark.ingest.sources import is_path, listing, location
 from trustrec_spark.ingest.stage import Inputs, prepare, read
 from trustrec_spark.ingest.summary import describe
@@ -17,4 +23,5 @@ __all__ = [
     "read_items",
     "read_lists",
     "read_pairs",
+    "read_rule",
 ]

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from trustrec_spark import schemas, threads
 from trustrec_spark.blocks.data import grid_for
 from trustrec_spark.config.inputs import InputSettings
-from trustrec_spark.ingest import history, ids, merge, sense
+from trustrec_spark.ingest import descriptions, history, ids, merge, sense
 from trustrec_spark.ingest.flaws import NO_CUSTOMER, SELF_LINK, ZERO_WEIGHT
 from trustrec_spark.ingest.ids import Mention, Numbering
 from trustrec_spark.ingest.rows import Rows
@@ -19,8 +19,6 @@ from trustrec_spark.schemas import Layout, empty
 
 EVENT_INPUTS = ("ratings", "purchases")
 _UNKNOWN = "not a known user"
-_ENTRIES = {"attributes": "array<struct<key:string,value:string>>"}
-_ATTRIBUTES = "map_from_entries(filter(attributes, entry -> entry.value != '')) AS attributes"
 
 
 def assemble(
@@ -49,17 +47,15 @@ def assemble(
         labels = inputs["labels"].kept.groupBy("user").agg((F.max("value") > 0).alias("fake"))
         used["labels"] = labels.count()
     (events, log, merged, facts), (links, used["trust"]), rejected = threads.together(
-        lambda: _events(inputs, users, items, settings, size),
+        lambda: _events(inputs, users, items, settings, extract),
         lambda: _links(spark, inputs.get("trust"), users),
         lambda: _rejected(spark, inputs),
     )
     if "ratings" in inputs and before is None and not extract:
         sense.check_unseen(inputs["ratings"], merged["ratings"], users, items)
     return schemas.Dataset(
-        users=_described(inputs.get("users"), users, _ENTRIES).selectExpr(
-            "number AS user", "id AS user_id", _ATTRIBUTES
-        ),
-        items=_items(inputs.get("items"), items),
+        users=descriptions.users(inputs.get("users"), users),
+        items=descriptions.items(inputs.get("items"), items),
         events=events,
         links=links,
         labels=labels,
@@ -99,17 +95,22 @@ def _until(rows: Rows, before: int) -> Rows:
 
 
 def _with_guests(rows: Rows) -> DataFrame:
-    """The usable rows, and those of guests that are part of an order."""
-    if "order_id" not in rows.frame.columns:
+    """The usable rows and, of the purchases, those of guests too."""
+    if rows.source.name != "purchases" or NO_CUSTOMER not in rows.rejected:
         return rows.kept
-    return rows.frame.where(f"reason IS NULL OR reason = '{NO_CUSTOMER}' AND order_id IS NOT NULL")
+    return rows.frame.where(f"reason IS NULL OR reason = '{NO_CUSTOMER}'")
 
 
 def _events(
-    inputs: dict[str, Rows], users: Numbering, items: Numbering, settings: InputSettings, size: Size
+    inputs: dict[str, Rows],
+    users: Numbering,
+    items: Numbering,
+    settings: InputSettings,
+    extract: bool,
 ) -> tuple[DataFrame, DataFrame | None, dict[str, int], dict[str, Any]]:
     """The events, the history, the rows used of each input, and the facts that describe them."""
     votes = log = net = None
+    size = Size.of(sum(rows.total for rows in inputs.values()))
     scale, given = (0, 1), [inputs[name] for name in EVENT_INPUTS if name in inputs]
     if rows := inputs.get("ratings"):
         votes = items.attach(users.attach(rows.kept, "user_id", "user"), "item_id", "item")
@@ -125,7 +126,10 @@ def _events(
     (events, totals), facts = threads.together(
         lambda: merge.events(grid, votes, net), lambda: history.facts(log) if log else {}
     )
-    if not totals.events:
+    if log and not votes and "purchase" not in facts["kinds"]:
+        events, totals = merge.events(grid, history.interest(log), None)
+        totals = totals._replace(bought=totals.rated)
+    if not totals.events and not extract:
         reasons = given[0].rejected | facts.get("kinds", {})
         counts = "".join(f"; {reason}: {n:,}" for reason, n in reasons.items())
         raise given[0].source.error(
@@ -159,8 +163,8 @@ def _links(spark: SparkSession, rows: Rows | None, users: Numbering) -> tuple[Da
 def _rejected(spark: SparkSession, inputs: dict[str, Rows]) -> DataFrame:
     parts = []
     for name, rows in inputs.items():
-        if rows.rejected:
-            part = rows.frame.where("reason IS NOT NULL").select(
+        if rows.rejected.keys() - {NO_CUSTOMER}:
+            part = rows.frame.where(F.col("reason") != NO_CUSTOMER).select(
                 F.lit(name).alias("source"),
                 F.regexp_replace("row", "\0", "").alias("row"),
                 "reason",
@@ -176,34 +180,3 @@ def _of_known_users(labels: Rows, users: Numbering) -> Rows:
     frame = frame.withColumn("reason", F.when(unknown, _UNKNOWN).otherwise(F.col("reason")))
     rejected = labels.rejected | ({_UNKNOWN: count} if count else {})
     return replace(labels, frame=frame, usable=labels.usable - count, rejected=rejected)
-
-
-def _described(rows: Rows | None, numbering: Numbering, extras: dict[str, str]) -> DataFrame:
-    """`number`, `id` and the extras. Of an id's repeated rows, the last in sort order counts."""
-    table = numbering.table
-    if rows and (present := [name for name in extras if name in rows.frame.columns]):
-        numbered = numbering.attach(rows.kept, rows.source.kind.ids[0], "number")
-        best = numbered.groupBy("number").agg(F.max(F.struct(*present)).alias("best"))
-        best = best.select("number", "best.*")
-        table = table.join(
-            F.broadcast(best) if Size.of(rows.usable * 10).small else best, "number", "left"
-        )
-    return table.withColumns(
-        {n: F.lit(None).cast(t) for n, t in extras.items() if n not in table.columns}
-    )
-
-
-def _items(rows: Rows | None, items: Numbering) -> DataFrame:
-    table = _described(rows, items, {"title": "string", "categories": "array<string>"} | _ENTRIES)
-    if not dict(table.dtypes)["categories"].startswith("array"):
-        table = table.withColumn("categories", F.split(F.col("categories").cast("string"), "[|;,]"))
-    elif dict(table.dtypes)["categories"].startswith("array<array"):
-        table = table.withColumn("categories", F.flatten("categories"))
-    names = "transform(categories, name -> trim(string(name)))"
-    return table.selectExpr(
-        "number AS item",
-        "id AS item_id",
-        "nullif(string(title), '') AS title",
-        f"array_except({names}, array('', '(no genres listed)', NULL)) AS categories",
-        _ATTRIBUTES,
-    )

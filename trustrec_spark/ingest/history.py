@@ -7,11 +7,11 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from trustrec_spark.errors import InputError
+from trustrec_spark.ingest.ids import written
 from trustrec_spark.ingest.kinds import Input, fold
 from trustrec_spark.ingest.values import FLAGS, looked_up
-from trustrec_spark.schemas import KINDS
+from trustrec_spark.schemas import BROWSED, KINDS, PURCHASE, REFUND, VIEW
 
-PURCHASE, VIEW, REFUND = (KINDS.index(kind) for kind in ("purchase", "view", "refund"))
 IGNORE = len(KINDS)
 BOUGHT = "(is|was|has)?(purchased?|bought|buy|ordered|converted)"  # names of a column of 0 and 1
 _SPELLINGS = {
@@ -56,11 +56,16 @@ def unknown(words: list[str], source: Input) -> InputError:
 
 
 def with_basket(rows: DataFrame) -> DataFrame:
-    """A basket is a user's order, or else all that the user did in one second."""
+    """A basket is a user's order, or else all that the user did in one second.
+
+    It is named by the user's id and not their number, so that it is the same in a later extract.
+    """
+    user_id = written("user_id", dict(rows.dtypes)["user_id"])
+    user = f"IF(user IS NULL, NULL, replace({user_id} || ' ', '.0 ', ' '))"
     order = "order_id" if "order_id" in rows.columns else "string(NULL)"
     basket = (
-        f"CASE WHEN {order} IS NOT NULL THEN xxhash64(user, {order}) "
-        "WHEN time IS NOT NULL THEN xxhash64(user, floor(time)) END"
+        f"CASE WHEN {order} IS NOT NULL THEN xxhash64({user}, {order}) "
+        f"WHEN time IS NOT NULL AND user IS NOT NULL THEN xxhash64({user}, floor(time)) END"
     )
     return rows.selectExpr(
         "user", "item", "floor(time) AS time", "kind", "value", f"{basket} AS basket"
@@ -69,9 +74,7 @@ def with_basket(rows: DataFrame) -> DataFrame:
 
 def table(rows: DataFrame) -> DataFrame:
     """HISTORY, from `with_basket`."""
-    return rows.selectExpr(
-        "user", "item", "time", "kind", "float(abs(value)) AS quantity", "basket"
-    )
+    return rows.selectExpr("user", "item", "time", "kind", "float(value) AS quantity", "basket")
 
 
 def net(rows: DataFrame, type_name: str) -> DataFrame:
@@ -87,6 +90,12 @@ def net(rows: DataFrame, type_name: str) -> DataFrame:
         bought = F.sum(F.expr(f"IF(kind = {PURCHASE} AND basket IS NOT NULL, value, 0)"))
         taken = F.when(value < 0, taken).otherwise(F.least(taken, bought.over(basket)))
     return rows.withColumn("value", F.when(is_refund, -taken).otherwise(value))
+
+
+def interest(rows: DataFrame) -> DataFrame:
+    """Customers' views, carts and wishes, as ratings without a value."""
+    browsed = rows.where(F.col("user").isNotNull() & F.col("kind").isin(*BROWSED))
+    return browsed.selectExpr("user", "item", "double(NULL) AS value", "time")
 
 
 def facts(history: DataFrame) -> dict[str, Any]:

@@ -59,6 +59,22 @@ class Numbering:
         table = self.table.select("number", "id").toDF(name, "_id").hint(strategy)
         return frame.join(table, key == F.col("_id"), how).drop("_id")
 
+    def look_up(self, frame: DataFrame, column: str, name: str) -> DataFrame:
+        """As a left `attach`. An unknown `7` is the known `7.0`, and the other way round.
+
+        pandas writes ids in the second way in just those files where one of them is missing.
+        """
+        text = written(column, dict(frame.dtypes)[column])
+        twin = (
+            f"CASE WHEN {text} RLIKE '{_POINTED}' THEN substring_index({text}, '.', 1) "
+            f"WHEN {text} RLIKE '^[0-9]+$' THEN {text} || '.0' END"
+        )
+        found = self.attach(frame, column, name, "left").withColumn("_twin", F.expr(twin))
+        found = self.attach(found, "_twin", "_twins_number", "left")
+        return found.withColumn(name, F.coalesce(name, "_twins_number")).select(
+            *frame.columns, name
+        )
+
 
 def as_type(frame: DataFrame, column: str, to: str) -> Column:
     """Ids in another type, or null for one that it would change: `7` is 7, and `007` is not."""

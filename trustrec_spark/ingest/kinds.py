@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from trustrec_spark.config.inputs import FileSettings
 from trustrec_spark.errors import InputError
@@ -91,6 +92,8 @@ class Input:
     where: str
     settings: FileSettings
     aliases: dict[str, str] = field(default_factory=dict)  # further names for roles
+    # For a few new rows: how the run understood this input, which settles what they leave open.
+    earlier: dict[str, Any] = field(default_factory=dict)
 
     @property
     def kind(self) -> Kind:

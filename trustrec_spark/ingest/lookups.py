@@ -19,13 +19,21 @@ def read_pairs(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
     """`user_id, item_id, user, item` for each row, with a null number where the id is unknown."""
     pairs = _load(spark, path, "pairs", data).frame.select("user_id", "item_id")
     for side in ("user", "item"):
-        pairs = Numbering.of(data, side).attach(pairs, f"{side}_id", side, "left")
+        pairs = Numbering.of(data, side).look_up(pairs, f"{side}_id", side)
     return pairs
 
 
 def read_items(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
     """The `item` of each known id in a list, once."""
     return _numbered(_load(spark, path, "item list", data), data).select("item").dropna().distinct()
+
+
+def read_rule(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
+    """`read_items` for an allow or deny list, which holds for everybody alike."""
+    listed = _load(spark, path, "item list", data)
+    if listed.table.unread:
+        _stop_if_qualified(listed)
+    return _numbered(listed, data).select("item").dropna().distinct()
 
 
 def read_excluded(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
@@ -60,6 +68,18 @@ def _load(spark: SparkSession, path: Given, name: str, data: Dataset) -> rows.Ro
     )
     with sources.unchanged(spark, {name: given}):
         return rows.load(spark, given, source).with_first_row(given, first)
+
+
+def _stop_if_qualified(listed: rows.Rows) -> None:
+    """Rows of one item that differ in another column, such as a country, mean more than is read."""
+    versions = listed.table.rows.where("trim(string(item_id)) != ''").groupBy("item_id")
+    differing = versions.agg(F.count_distinct("unread_hash").alias("rows")).where("rows > 1")
+    if found := differing.orderBy("item_id").head(1):
+        raise listed.source.error(
+            f"item {found[0].item_id!r} has several rows that differ in "
+            f"{' or '.join(map(repr, listed.table.unread))}, but the list holds for every user "
+            "alike. Give each item once, and use --exclude for what only some users must not see"
+        )
 
 
 def _numbered(listed: rows.Rows, data: Dataset) -> DataFrame:

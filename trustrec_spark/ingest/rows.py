@@ -11,7 +11,17 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import NumericType
 
 from trustrec_spark.config.inputs import EventSettings, NumberSettings, RatingsSettings
-from trustrec_spark.ingest import flaws, history, scale, strays, tables, text, times, values
+from trustrec_spark.ingest import (
+    flaws,
+    history,
+    questions,
+    scale,
+    strays,
+    tables,
+    text,
+    times,
+    values,
+)
 from trustrec_spark.ingest.dialect import LONG_LINE
 from trustrec_spark.ingest.kinds import ID_NAME, Input
 from trustrec_spark.ingest.sizing import Size
@@ -38,7 +48,7 @@ class Rows:
     usable: int
     rejected: dict[str, int]
     bins: list[scale.Bin]
-    guess: str  # as in Table
+    table: Table  # that they were read from
 
     @property
     def kept(self) -> DataFrame:
@@ -56,13 +66,16 @@ class Rows:
 
     def facts(self, used: int) -> dict[str, Any]:
         """The account of the rows, given how many are left after merging."""
+        rejected = dict(sorted(self.rejected.items()))
+        guests = rejected.pop(flaws.NO_CUSTOMER, 0)
         return {
             "understood": self.understood,
             "rows": self.total,
             "used": used,
             "merged": self.usable - used,
-            "rejected": self.total - self.usable,
-            "rejected_by_reason": dict(sorted(self.rejected.items())),
+            "guests": guests,
+            "rejected": sum(rejected.values()),
+            "rejected_by_reason": rejected,
         }
 
     def with_first_row(self, given: str | DataFrame, ids: DataFrame) -> "Rows":
@@ -88,6 +101,7 @@ def load(spark: SparkSession, given: str | DataFrame, source: Input) -> Rows:
     declared = source.settings.scale if isinstance(source.settings, RatingsSettings) else None
     with reading(source):
         table = _informed(tables.read(spark, given, source), source)
+        questions.ask_about_kind_and_time(table, source)
         rows = _check(table, source, declared)
         if text.UNCLOSED in rows.rejected and not table.understood["joined"]:
             table = _informed(tables.read(spark, given, source, joined=True), source)
@@ -105,7 +119,6 @@ def load(spark: SparkSession, given: str | DataFrame, source: Input) -> Rows:
                 rows = _check(table, source, (low, high))
             rows.understood["scale"] = list(scale.widened(low, high))
             rows.understood["scale_is"] = "declared" if declared else "inferred"
-            rows.understood["zeros"] = sum(b.rows for b in bins if b.low == b.high == 0)
             if not declared and (doubt := scale.doubt(rows.bins, not table.guess)):
                 raise source.error(". ".join(filter(None, [doubt[0], table.guess])), *doubt[1:])
         _stop_if_misread(rows)
@@ -128,7 +141,8 @@ def _notation(table: Table, source: Input) -> _Notation:
     found, mark, forms = values.present(sample.get(role, [])), None, None
     if role in sample and isinstance(settings, NumberSettings) and not _is_numeric(table, role):
         separator = table.understood.get("separator", "")
-        mark = settings.decimal or values.decimal_mark(found, sample["other"], separator, source)
+        others = [value for column in table.unread.values() for value in column[:100]]
+        mark = settings.decimal or values.decimal_mark(found, others, separator, source)
     if "timestamp" in sample and isinstance(settings, EventSettings):
         order = settings.date_order or times.date_order(sample["timestamp"], source)
         forms = times.forms(sample["timestamp"], order)
@@ -171,7 +185,7 @@ def _check(table: Table, source: Input, limits: tuple[float, float] | None) -> R
         F.when(wanted, row).alias("row"),
     )
     size = Size(table.small)
-    rows = Rows(source, frame, understood, 0, {}, [], table.guess)
+    rows = Rows(source, frame, understood, 0, {}, [], table)
     if rows.is_settled:  # by user, but guests' rows are spread by their item
         first, last = source.kind.ids[0], source.kind.ids[-1]
         frame = size.settled(frame, F.expr(f"coalesce(string({first}), string({last}))"))

@@ -80,6 +80,14 @@ def doubt(bins: list[Bin], named: bool) -> tuple[str, ...] | None:
                 "Give counts as --purchases",
                 declared,
             )
+    zeros, total = bins[0].rows * (bins[0].high == 0 == low), sum(each.rows for each in bins)
+    if len(bins) > 3 and zeros > total / 4 and zeros > 5 * bins[1].rows:
+        return (
+            f"{zeros / total:.0%} of the ratings are 0, and far fewer are {bins[1].low:g}. It may "
+            "be a code for 'not rated'",
+            "unrated=0",
+            declared,
+        )
     return None
 
 

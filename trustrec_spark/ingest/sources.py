@@ -1,6 +1,7 @@
 """What an input can be: a path, a table in a catalog or a folder, or a DataFrame."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -17,10 +18,6 @@ from trustrec_spark.ingest.storage import Files, reading
 
 Given = str | os.PathLike[str] | DataFrame
 TABLE = "table:"
-_JARS = {
-    "Delta": "io.delta:delta-spark_{scala}",
-    "Iceberg": "org.apache.iceberg:iceberg-spark-runtime-{spark}_{scala}",
-}
 
 
 def checked(name: str, given: Any) -> str | DataFrame:
@@ -51,20 +48,18 @@ def from_catalog(spark: SparkSession, given: str, source: Input) -> DataFrame:
     with _opening(
         spark, source, "Name it as catalog.database.table, in a session that has its catalog"
     ):
-        return spark.table(given.removeprefix(TABLE))
+        return files.strict_reader(spark).table(given.removeprefix(TABLE))
 
 
 def from_folder(spark: SparkSession, path: str, form: str, source: Input) -> DataFrame:
     """A Delta or Iceberg table's live rows."""
-    jvm: Any = spark._jvm
-    scala = jvm.scala.util.Properties.versionNumberString().rsplit(".", 1)[0]
-    jar = _JARS[form].format(scala=scala, spark=".".join(spark.version.split(".")[:2]))
     cure = (
-        f"A table in {form} format needs a session with the jar {jar}, set up for that format. "
+        f"A table in {form} format needs a session that is set up for it, with {form}'s jar for "
+        f"Spark {spark.version}. Where {form} has released none yet, use an older Spark. "
         "Give a table that a catalog keeps as table:NAME"
     )
     with _opening(spark, source, cure):
-        return spark.read.format(form.lower()).load(files.absolute(spark, path))
+        return files.strict_reader(spark).format(form.lower()).load(files.absolute(spark, path))
 
 
 @contextmanager
@@ -90,9 +85,20 @@ def listing(spark: SparkSession, name: str, given: Given) -> Any:
         facts = {row[0]: row[1] for row in spark.sql(f"DESCRIBE TABLE EXTENDED {table}").collect()}
         provider = str(facts.get("Provider")).lower()
         if provider == "iceberg":
-            properties = {r[0]: r[1] for r in spark.sql(f"SHOW TBLPROPERTIES {table}").collect()}
-            return [table, properties.get("current-snapshot-id"), spark.table(table).dtypes]
-        return Files(spark, facts["Location"], source).listing if provider == "delta" else None
+            return [table, _iceberg_snapshot(spark, table), spark.table(table).dtypes]
+        if provider == "delta":  # a catalog may forbid listing its table's files
+            commit = spark.sql(f"DESCRIBE HISTORY {table} LIMIT 1")
+            return [table, *commit.selectExpr("version", "unix_micros(timestamp)").collect()[0]]
+        return None
+
+
+def _iceberg_snapshot(spark: SparkSession, table: str) -> Any:
+    """The snapshot that is read: that of the name's branch or tag, or of the session's branch."""
+    references = ["main", spark.conf.get("spark.wap.branch", None)]
+    if match := re.fullmatch(r"(.*)\.`?(branch|tag|snapshot_id|at_timestamp)_([^`]*)`?", table):
+        table, references = match[1], [match[3], *references]
+    rows = spark.table(f"{table}.refs").collect()
+    return sorted([row.name, row.snapshot_id] for row in rows if row.name in references)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from functools import reduce
 
 from pyspark.sql import DataFrame, SparkSession
 
-from trustrec_spark import threads
+from trustrec_spark import session, threads
 from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config.inputs import InputSettings
 from trustrec_spark.errors import InputError
@@ -13,7 +13,7 @@ from trustrec_spark.ingest import rows, sources
 from trustrec_spark.ingest.dataset import EVENT_INPUTS, assemble
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.sources import Given
-from trustrec_spark.schemas import Dataset
+from trustrec_spark.schemas import DataFacts, Dataset
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,12 @@ def read(
     inputs: Inputs,
     settings: InputSettings,
     before: int | None = None,
-    extract: bool = False,
+    extract_of: DataFacts | None = None,
 ) -> Dataset:
     """Reads the inputs. Events from the epoch second `before` on are left out; their ids stay.
 
-    An `extract` holds a few users' rows, and is spared the checks that only a whole set passes.
+    An extract of a data set holds a few users' rows. It is spared the checks that only a whole set
+    passes, and where its dates or numbers are ambiguous they are read as that set's were.
     """
     for value, kind in ((inputs, Inputs), (settings, InputSettings), (spark, SparkSession)):
         if not isinstance(value, kind):
@@ -53,8 +54,15 @@ def read(
                 f"ingest.read takes a classic SparkSession, ingest.Inputs(ratings=...) and "
                 f"Settings(...), in this order, and was given a {type(value).__name__}."
             )
+    session.check(spark)
     given = _with_events(inputs)
-    named = {n: Input(n, sources.location(g), getattr(settings, n)) for n, g in given.items()}
+    earlier = {n: s["understood"] for n, s in extract_of.sources.items()} if extract_of else {}
+    named = {
+        name: Input(
+            name, sources.location(each), getattr(settings, name), {}, earlier.get(name, {})
+        )
+        for name, each in given.items()
+    }
     with sources.unchanged(spark, given):
         _, loaded = threads.together(
             SparkGrid(spark, 1).each().computed,  # Python's workers start while the files are read
@@ -64,7 +72,7 @@ def read(
             role = named[name].kind.ids[0]
             ids = [loaded[n].kept.selectExpr(f"string({role})") for n in EVENT_INPUTS if n in given]
             loaded[name] = loaded[name].with_first_row(given[name], reduce(DataFrame.union, ids))
-        return assemble(spark, loaded, settings, before, extract)
+        return assemble(spark, loaded, settings, before, extract_of is not None)
 
 
 def prepare(settings: InputSettings, **frames: DataFrame | None) -> Dataset:

@@ -68,6 +68,11 @@ class Files:
         is_glob = not self._system.exists(location)
         pattern = path if is_glob else files.literal(path)
         found = {s.getPath().toString(): s for s in self._glob(pattern)}
+        if not found and re.search(r"@(v\d+|\d{17})$", path):
+            raise source.error(
+                "an earlier version of a Delta table cannot be named by its path. Read it with "
+                "the option versionAsOf or timestampAsOf, and pass the DataFrame"
+            )
         if not found:
             raise source.error("there is no such file or folder")
         wild = re.search(r"[^/]*[*?\[{].*", path.rstrip("/")) if is_glob else None

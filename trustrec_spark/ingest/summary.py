@@ -44,15 +44,14 @@ def _details(source: dict[str, Any], understood: dict[str, Any]) -> list[str]:
         if names := understood.get(key):
             columns += f"; {key}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
     reasons = "; ".join(f"{why}: {n:,}" for why, n in source["rejected_by_reason"].items())
-    counts = "{rows:,} rows: {used:,} used, {merged:,} merged, {rejected:,} rejected"
+    guests = "{guests:,} of guests, " if source.get("guests") else ""
+    counts = "{rows:,} rows: {used:,} used, {merged:,} merged, " + guests + "{rejected:,} rejected"
     lines = [columns, counts.format(**source) + (reasons and f" ({reasons})")]
     if "scale" in understood:
         low, high = understood["scale"]
         lines.append(f"scale {low:g} to {high:g}, {understood['scale_is']}")
         if understood["scale_is"] == "inferred" and "off the scale" in reasons:
             lines[-1] += "; to keep the ratings off it, use --set ratings.scale=[LOW,HIGH]"
-        if low == 0 and high > 1 and understood["zeros"] > source["rows"] / 4:
-            lines[-1] += "; if 0 means 'not rated', use --set ratings.unrated=0"
     if "matched" in understood:
         lines.append(f"{understood['matched']:.1%} of its ids have ratings or purchases")
     return lines

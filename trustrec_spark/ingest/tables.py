@@ -17,9 +17,10 @@ from pyspark.sql import functions as F
 from trustrec_spark import files
 from trustrec_spark.ingest import dialect, sources, text
 from trustrec_spark.ingest.columns import choose, has_names, taken
+from trustrec_spark.ingest.dialect import Dialect
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.storage import Files
-from trustrec_spark.ingest.values import flags
+from trustrec_spark.ingest.values import flags, is_number
 from trustrec_spark.schemas import empty
 
 _HEAD_BYTES = 4096
@@ -30,12 +31,13 @@ _ENTRIES = "array<struct<key:string,value:string>>"
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` has the roles, `row` as read, any `flaw` in its layout, and any `attributes`."""
+    """`rows` has the roles, `row` to show, any `flaw` in its layout, and any `attributes`."""
 
     rows: DataFrame
-    sample: dict[str, list[str]]  # for each role, and under "other" for the remaining columns
+    sample: dict[str, list[str]]  # the first values of each role
     understood: dict[str, Any]
     guess: str  # where columns were taken by position, the first rows and how they were read
+    unread: dict[str, list[str]]  # the first values of each column that has no role
     small: bool = False  # whether one task is quickest
 
     def with_examples(self, role: str) -> "Table":
@@ -81,7 +83,8 @@ def _from_frame(frame: DataFrame, source: Input, form: str) -> Table:
     columns = [[row[i] or "" for row in first] for i in range(len(places))]
     row = F.coalesce(bad, F.to_json(F.struct(*(F.col(c).alias(n) for c, n in places.items()))))
     flaw = F.when(F.length(bad) > dialect.MAX_LINE, dialect.LONG_LINE)
-    rows = frame.withColumns({"row": row, "flaw": flaw.when(bad.isNotNull(), "it is not JSON")})
+    flaw = flaw.when(bad.isNotNull(), "it is not JSON")
+    rows = frame.withColumns({"row": row, "flaw": flaw, "regular": bad.isNull()})
     cells, names = list(map(F.col, places)), list(places.values())
     table = _table(rows, cells.__getitem__, names, columns, source, {"format": form})
     return replace(table, small=len(first) < dialect.SAMPLE_ROWS // 5)
@@ -114,7 +117,7 @@ def _with_folders(
     copy = SparkSession(spark.sparkContext, spark._jsparkSession.cloneSession())
     copy.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")  # as pandas writes times
     copy.conf.set("spark.sql.sources.partitionColumnTypeInference.enabled", "false")  # user_id=007
-    reader = copy.read.option("recursiveFileLookup", not any(keys))
+    reader = files.strict_reader(copy).option("recursiveFileLookup", not any(keys))
     frame = load(reader.option("basePath", found.base) if found.base else reader)
     return empty(spark, frame.schema).union(frame)
 
@@ -165,12 +168,26 @@ def _from_text(spark: SparkSession, found: Files, source: Input, joined: bool) -
         part = source if len(groups) == 1 else replace(source, where=files.redact(names[0]))
         choose(list(header) if header else None, columns, part)  # too wide a table is slow to plan
         widths = len(columns), min(mode([len(row) for row in first] or [0]), len(columns) + 20)
-        rows = text.read(spark, paths, layout, widths, encoding, spanning)
+        lines_read = text.lines_of(spark, paths, separator, encoding, spanning)
+        rows = text.read(_without_headers(lines_read, layout, len(names)), layout, widths, spanning)
         understood = {"format": "text", "separator": separator, "header": bool(header)}
         understood |= {"encoding": encoding, "joined": spanning}
         understood["title_lines"] = len(list(filter(None, usual.skipped))) - bool(usual.header)
         tables.append(_table(rows, text.cell, header and list(header), columns, part, understood))
     return reduce(_union, tables)
+
+
+def _without_headers(lines: DataFrame, layout: Dialect, file_count: int) -> DataFrame:
+    """The lines but for titles and headers. A header of numbers, like 0,1,2, can recur as data."""
+    skipped = F.col("value").isin(*layout.skipped, *(f"\ufeff{line}" for line in layout.skipped))
+    kept = lines.where(~skipped)
+    for line in layout.skipped:
+        cells = dialect.split(line, layout.separator)
+        if len(cells) > 1 and all(map(is_number, cells)):
+            alike = F.col("value").isin(line, f"\ufeff{line}")
+            copies = max(lines.where(alike).count() - file_count, 0)
+            kept = kept.union(lines.sparkSession.range(copies).select(F.lit(line)))
+    return kept
 
 
 def _union(one: Table, other: Table) -> Table:
@@ -184,7 +201,8 @@ def _union(one: Table, other: Table) -> Table:
     understood = one.understood | {"layouts": one.understood.get("layouts", 1) + 1}
     understood["columns"] = other.understood["columns"] | one.understood["columns"]
     understood["joined"] &= other.understood["joined"]
-    return Table(left.unionByName(right, allowMissingColumns=True), sample, understood, one.guess)
+    rows = left.unionByName(right, allowMissingColumns=True)
+    return Table(rows, sample, understood, one.guess, other.unread | one.unread)
 
 
 def _table(
@@ -210,11 +228,28 @@ def _table(
         picked.append(F.array(*entries).cast(_ENTRIES).alias("attributes"))
         understood["attributes"], spare = list(attributes), []
     sample = {role: columns[i] for role, i in places.items()}
-    sample["other"] = [value for i in spare for value in columns[i][:100]]
     understood["columns"] = {r: labels[places[r]] for r in source.kind.roles if r in places}
     understood["unread"] = [labels[i] for i in spare]
     guess = "" if has_names(names) else taken(columns, places)
-    return Table(rows.select(*picked, "row", "flaw"), sample, understood, guess)
+    row = F.col("row")
+    if spare:
+        read = F.struct(*(cell(i).alias(labels[i]) for i in sorted(places.values())))
+        row = _without_unread(read, understood.get("separator"), leading=min(spare))
+    if spare and source.name == "item list":
+        picked.append(F.xxhash64(*(cell(i).cast("string") for i in spare)).alias("unread_hash"))
+    unread = {labels[i]: columns[i] for i in spare}
+    return Table(rows.select(*picked, row.alias("row"), "flaw"), sample, understood, guess, unread)
+
+
+def _without_unread(read: Column, separator: str | None, leading: int) -> Column:
+    """A row as it may be published. An unread column can hold anything, such as an address.
+
+    Where a line has too many fields or too few, only the `leading` ones are sure to be read ones.
+    """
+    start = F.substring_index("row", separator, leading) if separator else F.lit("")
+    if separator == " ":
+        start = F.array_join(F.slice(F.split(F.trim("row"), r"\s+"), 1, leading), " ")
+    return F.when(F.col("regular"), F.to_json(read)).otherwise(start)
 
 
 def _examples(rows: DataFrame, column: Column) -> list[str]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from trustrec_spark import files
 from trustrec_spark.ingest.dialect import CLOCK, LONG_LINE, MAX_LINE, PADDING, Dialect, records
 
 UNCLOSED = "a quote is never closed"
@@ -16,31 +17,28 @@ _CSV = {"escape": '"', "ignoreLeadingWhiteSpace": "true", "ignoreTrailingWhiteSp
 _WORD = rf'((?:"[^"]*+")*+[^ \t]*+(?:[ \t]++{CLOCK}(?=[ \t]))?)[ \t]++'
 
 
-def read(
-    spark: SparkSession,
-    paths: list[str],
-    layout: Dialect,
-    widths: tuple[int, int],
-    encoding: str,
-    joined: bool,
+def lines_of(
+    spark: SparkSession, paths: list[str], separator: str, encoding: str, joined: bool
 ) -> DataFrame:
-    """`row`, `flaw` and what `cell` reads, for each record but blanks, headers and titles.
+    """Each line as a `value`. They are `joined` into records where quotes hold line breaks."""
+    if joined:
+        return _whole_files(spark, paths, separator, encoding)
+    return files.strict_reader(spark).text(paths, recursiveFileLookup=True)
+
+
+def read(lines: DataFrame, layout: Dialect, widths: tuple[int, int], joined: bool) -> DataFrame:
+    """`row`, `flaw`, whether it is `regular`, and what `cell` reads, for each line but blanks.
 
     Unless lines are `joined` into records, one that may need it has the flaw UNCLOSED. `widths`
     holds the number of columns, and of fields in a usual line, which may end in empty ones.
     """
     separator, width = layout.separator, max(widths)
-    if joined:
-        lines = _whole_files(spark, paths, separator, encoding)
-    else:
-        lines = spark.read.text(paths, recursiveFileLookup=True)
     long = F.expr(f"octet_length(value) > {MAX_LINE} AND length(value) > {MAX_LINE}")
     value, row = F.col("value"), F.col("row")
     blank = rf'^(?:{re.escape(separator)}|""|[{PADDING}\ufeff\x1a])*+$'
     filled = (value.between("0", "z") & ~value.startswith(separator)) | ~value.rlike(blank)
-    skipped = value.isin(*layout.skipped, *(f"\ufeff{line}" for line in layout.skipped))
     cut = F.expr(f"IF(octet_length(value) > {4 * MAX_LINE}, left(value, 200), value) AS row")
-    lines = lines.where(long | (filled & ~skipped)).select(cut, long.alias("long"))
+    lines = lines.where(long | filled).select(cut, long.alias("long"))
 
     # Most lines are ASCII with no quote and one field per column. Cutting them takes half the time.
     simple = F.expr("NOT long AND octet_length(row) = length(row) AND NOT contains(row, '\"')")
@@ -67,7 +65,8 @@ def read(
         .when(unclosed if joined else unclosed | row.contains('\\"'), UNCLOSED)
         .when(beyond | cut_off, "too many fields")
     )
-    return lines.select("row", "plain", "parts", "fields", flaw.alias("flaw"))
+    regular = (F.col("plain") | even).alias("regular")
+    return lines.select("row", "plain", "parts", "fields", flaw.alias("flaw"), regular)
 
 
 def cell(position: int) -> Column:
@@ -86,7 +85,9 @@ def _whole_files(spark: SparkSession, paths: list[str], separator: str, encoding
     """
     wide = encoding.startswith(("utf-16", "utf-32"))
     charset = re.sub("-(?=[lb]e)", "", encoding) if wide else "ISO-8859-1"
-    reader = spark.read.options(multiLine=True, recursiveFileLookup=True, encoding=charset)
+    reader = files.strict_reader(spark).options(
+        multiLine=True, recursiveFileLookup=True, encoding=charset
+    )
     lines = reader.csv(
         paths, "line string", sep="\x01\x02\x03\x04", quote="", maxCharsPerColumn=4 * MAX_LINE
     )

@@ -86,6 +86,8 @@ def date_order(values: Iterable[str], source: Input) -> str | None:
     if sure:
         cause = f"{found[sure[0]]!r} is day-first but {found[sure[1]]!r} is month-first"
     elif "either" in found:
+        if known := re.match("(day|month)-first", source.earlier.get("time", "")):
+            return known[0]
         cause = f"every date, such as {found['either']!r}, fits both day-first and month-first"
     else:
         return "day-first" if found else None

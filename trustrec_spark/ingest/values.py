@@ -51,6 +51,8 @@ def decimal_mark(values: list[str], others: list[str], separator: str, source: I
         marks = {each[-1] for each in found if each and each.count(each[-1]) == 1}
         if len(marks) == 1:
             return marks.pop()
+    if mark := source.earlier.get("decimal"):
+        return mark
     for value in values:
         if re.fullmatch(_EITHER, value) and ("," in value or separator == ";"):
             cause = f"in {value!r}, the mark could set off decimals or thousands"

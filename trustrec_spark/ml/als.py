@@ -13,7 +13,7 @@ from trustrec_spark.errors import InputError
 from trustrec_spark.ml import params
 from trustrec_spark.ml.params import Reader, Writer, columns, require, with_setters
 
-MOST_FACTORS = 1024
+MOST_FACTORS = 1000  # the longest tuple that Numba takes; see `kernels.width`
 
 
 @with_setters
@@ -74,6 +74,7 @@ class ALSModel(Model, _ALSModelParams, MLReadable, MLWritable):
         super().__init__()
         self._setDefault(userCol="user", itemCol="item", coldStartStrategy="nan")
         self.rank, self.userFactors, self.itemFactors = rank, userFactors, itemFactors
+        self._shared: Any = None  # the items' broadcasts, which all calls for lists use
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         user, item = columns(dataset, self, "userCol", "itemCol")
@@ -105,10 +106,16 @@ class ALSModel(Model, _ALSModelParams, MLReadable, MLWritable):
         return self._best(self.userFactors, items, numUsers, for_users=False)
 
     def _best(self, users: DataFrame, items: DataFrame, count: int, for_users: bool) -> DataFrame:
-        from trustrec_spark.ml.best import best_lists
+        from trustrec_spark.ml.best import best_lists, share_items
 
         params.check_count(count)
-        return best_lists(users, items, (self.getUserCol(), self.getItemCol()), count, for_users)
+        if items is not self.itemFactors:
+            shared = share_items(items)
+        elif self._shared and self._shared.table is items:
+            shared = self._shared
+        else:
+            shared = self._shared = share_items(items)
+        return best_lists(users, shared, (self.getUserCol(), self.getItemCol()), count, for_users)
 
     def write(self) -> Writer:
         tables = {"userFactors": self.userFactors, "itemFactors": self.itemFactors}

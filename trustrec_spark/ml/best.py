@@ -2,6 +2,7 @@
 
 import pickle
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from pyspark import Broadcast
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from trustrec_spark.blocks import internals
 from trustrec_spark.blocks.frames import Batches, large_tables
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.ranking import best_dot_products, products_at, searchable
@@ -18,24 +20,36 @@ from trustrec_spark.ml.params import as_lists
 PART_BYTES = 2**28  # of item factors in one broadcast
 
 
-def best_lists(
-    users: DataFrame, items: DataFrame, names: tuple[str, str], count: int, for_users: bool
-) -> DataFrame:
-    """Users stay where they are. Items are broadcast, in parts if there are many."""
+class SharedItems(NamedTuple):
+    """A table of item factors as broadcasts, in several parts if it is large."""
+
+    table: DataFrame
+    parts: list[Broadcast]
+
+
+def share_items(items: DataFrame) -> SharedItems:
     size, width = items.agg(F.count("*"), F.max(F.size("features"))).collect()[0]
-    parts, step = 1 + size * 4 * (width or 0) // PART_BYTES, 1 if for_users else -1
-    owner, other = (table.schema["id"].dataType.simpleString() for table in (users, items)[::step])
+    count, parts = 1 + size * 4 * (width or 0) // PART_BYTES, []
+    for part in range(count):
+        some = items.where(F.pmod(F.xxhash64("id"), F.lit(count)) == part) if count > 1 else items
+        pieces = some.mapInArrow(_pickled, "rows binary").collect()
+        tables = [pickle.loads(row[0]) for row in pieces]
+        parts.append(internals.broadcast(items.sparkSession.sparkContext, tables))
+    return SharedItems(items, parts)
+
+
+def best_lists(
+    users: DataFrame, items: SharedItems, names: tuple[str, str], count: int, for_users: bool
+) -> DataFrame:
+    """Users stay where they are, and meet each part of the items."""
+    step, sides = 1 if for_users else -1, (users, items.table)
+    owner, other = (table.schema["id"].dataType.simpleString() for table in sides[::step])
     schema = f"owner {owner} not null, best array<struct<other: {other}, rating: float>>"
-    found = []
-    for part in range(parts):
-        some = items.where(F.pmod(F.xxhash64("id"), F.lit(parts)) == part) if parts > 1 else items
-        pieces = [
-            pickle.loads(row[0]) for row in some.mapInArrow(_pickled, "rows binary").collect()
-        ]
-        shared = users.sparkSession.sparkContext.broadcast(pieces)
-        found.append(users.mapInArrow(partial(_lists, shared, count, for_users), schema))
+    found = [
+        users.mapInArrow(partial(_lists, part, count, for_users), schema) for part in items.parts
+    ]
     lists, (owner_name, other_name) = reduce(DataFrame.union, found), names[::step]
-    if parts > 1 or not for_users:
+    if len(found) > 1 or not for_users:
         return as_lists(lists.selectExpr("owner", "inline(best)"), (owner_name, other_name), count)
     named = f"array<struct<`{other_name}`: {other}, rating: float>>"
     return lists.select(

@@ -1,6 +1,7 @@
 """What the estimators and their models share: setters, checks of arguments, and saving."""
 
 import json
+import secrets
 from collections.abc import Callable, Iterable
 from functools import partialmethod
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark import files, session
+from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.errors import InputError
 
 Kind = TypeVar("Kind", bound=type)
@@ -94,6 +96,20 @@ class Writer(MLWriter):
         super().__init__()
         self.instance, self.parts = instance, parts
 
+    def save(self, path: str) -> None:
+        """What is overwritten goes only once its replacement is complete."""
+        spark, path = self.sparkSession, path.rstrip("/")
+        if not (self.shouldOverwrite and files.exists(spark, path)):
+            return self.saveImpl(path)
+        beside = f"{path}.{secrets.token_hex(4)}.new"
+        try:
+            self.saveImpl(beside)
+        except Exception:
+            files.delete(spark, beside)
+            raise
+        files.delete(spark, path)
+        return files.move(spark, beside, path)
+
     def saveImpl(self, path: str) -> None:
         tables, rest = self.parts
         extra = {"trustrec": {"tables": list(tables), "rest": json.dumps(rest)}}
@@ -108,10 +124,15 @@ class Reader(MLReader):
         self.build = build
 
     def load(self, path: str) -> Any:
-        metadata, read = DefaultParamsReader.loadMetadata(path, self.sc), self.sparkSession.read
+        metadata = DefaultParamsReader.loadMetadata(path, self.sc)
+        read = files.strict_reader(self.sparkSession)
         if (saved := metadata.get("trustrec")) is None:
             raise InputError(f"{path} holds a {metadata['class']}. Load it with that, or fit anew.")
-        tables = {name: read.parquet(files.literal(f"{path}/{name}")) for name in saved["tables"]}
+        # They are read now, so that the model outlives its folder, and can be saved over it.
+        tables = {
+            name: computed(read.parquet(files.literal(f"{path}/{name}")))
+            for name in saved["tables"]
+        }
         instance = self.build((tables, json.loads(saved["rest"])))
         instance._resetUid(metadata["uid"])
         DefaultParamsReader.getAndSetParams(instance, metadata)

@@ -1,6 +1,8 @@
 """The whole product behind the methods of MLlib's ALS."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,8 +14,8 @@ from pyspark.ml.util import MLReadable, MLWritable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark import schemas
-from trustrec_spark.blocks.lineage import settled
+from trustrec_spark import schemas, session
+from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.config import Settings, loader, overlay
 from trustrec_spark.ml import params
 from trustrec_spark.ml.als import among, dot, same_id
@@ -31,6 +33,19 @@ def _as_json(settings: Any) -> str:
     if isinstance(settings, Settings):
         return settings.model_dump_json(exclude_unset=True)
     return settings if isinstance(settings, str) else json.dumps(settings)
+
+
+def _tables(result: Any) -> dict[str, DataFrame]:
+    return {name: part for name, part in vars(result).items() if isinstance(part, DataFrame)}
+
+
+@contextmanager
+def _freed(data: schemas.Dataset) -> Iterator[schemas.Dataset]:
+    """Leave nothing in the caller's session but the item model, which all calls for lists use."""
+    try:
+        yield data
+    finally:
+        data.blocks.release(everything=True, but=["items"])
 
 
 class _Params(_ALSModelParams):
@@ -76,7 +91,7 @@ class Recommender(Estimator, _Params, MLReadable, MLWritable):
         return self.getOrDefault("timeCol")
 
     def _fit(self, dataset: DataFrame) -> "RecommenderModel":
-        from trustrec_spark import ingest, pmf, shilling, trust  # Numba is slow to import
+        from trustrec_spark import ingest, pmf, recommend, shilling, trust  # Numba is slow
 
         kind, value = (
             ("purchases", "quantity") if self.getImplicitPrefs() else ("ratings", "rating")
@@ -94,12 +109,17 @@ class Recommender(Estimator, _Params, MLReadable, MLWritable):
         columns(dataset, self, *(param for param, role in roles.items() if given[role]))
         named = {kind: {"columns": {role: name or "none" for role, name in given.items()}}}
         settings = loader.load(**overlay(named, json.loads(self.getOrDefault("settings"))))
+        if "trust" in self.frames:
+            session.need_graphframes(dataset.sparkSession)
         data = ingest.prepare(settings, **{kind: dataset}, **self.frames)
-        suspects = shilling.find_suspects(data, settings.shilling)
-        clean = data.without(suspects)
-        network = settled(trust.compute_trust(clean, settings.network), "truster")
-        model = RecommenderModel(data, suspects, network, pmf.fit(clean, network, settings))
-        model.clean = clean
+        recommend.check_rules(data, settings)
+        with _freed(replace(data)) as whole:
+            suspects = computed(shilling.find_suspects(whole, settings.shilling))
+            clean = whole.without(suspects)
+            network = computed(trust.compute_trust(clean, settings.network))
+            fitted = pmf.fit(clean, network, settings)
+            tables: dict[str, Any] = {n: computed(t) for n, t in _tables(fitted).items()}
+        model = RecommenderModel(data, suspects, network, replace(fitted, **tables))
         return self._copyValues(model._resetUid(self.uid))
 
     def write(self) -> Writer:
@@ -121,10 +141,11 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
         self.data, self.suspects, self.trust, self.model = data, suspects, trust, model
 
     @cached_property
-    def clean(self) -> schemas.Dataset:
-        return replace(self.data, layout=schemas.Layout.of(self.getSettings())).without(
-            self.suspects
-        )
+    def _clean(self) -> schemas.Dataset:
+        """It has one more user, with no events, who stands for everybody unknown."""
+        facts = self.data.facts.model_copy(update={"users": self.data.facts.users + 1})
+        layout = schemas.Layout.of(self.getSettings())
+        return replace(self.data, facts=facts, layout=layout).without(self.suspects)
 
     @property
     def rank(self) -> int:
@@ -157,9 +178,10 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
             )
         else:
             pairs = pairs.select("row", "user", "item")
-            scored = recommend.predict(
-                self.clean, self.trust, self.model, settings, pairs, dense=True
-            )
+            with _freed(self._clean) as data:
+                scored = recommend.predict(
+                    data, self.trust, self.model, settings, pairs, dense=True
+                )
         always = self.getColdStartStrategy().lower() == "estimate"
         is_known = F.lit(always) | (F.col("user").isNotNull() & F.col("item").isNotNull())
         scored = scored.select("row.*", F.when(is_known, F.col("prediction")).alias("_prediction"))
@@ -170,9 +192,16 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
         return self._lists(self._ids("user"), numItems)
 
     def recommendForUserSubset(self, dataset: DataFrame, numItems: int) -> DataFrame:
-        return self._lists(
-            among(self._ids("user"), dataset, *columns(dataset, self, "userCol")), numItems
-        )
+        """A user whom the model does not know gets the list of somebody with no events."""
+        (user,) = columns(dataset, self, "userCol")
+        known = self._ids("user")
+        if self.getColdStartStrategy().lower() == "drop":
+            return self._lists(among(known, dataset, user), numItems)
+        wanted = dataset.select(user.alias("wanted")).dropna().distinct()
+        users = wanted.join(known, same_id(wanted, F.col("wanted"), known), "left")
+        stranger = F.lit(self.data.facts.users)
+        users = users.select(F.col("wanted").alias("user_id"), F.coalesce("user", stranger))
+        return self._lists(users.toDF("user_id", "user"), numItems)
 
     def recommendForAllItems(self, numUsers: int) -> DataFrame:
         return self._audiences(self._ids("item"), numUsers)
@@ -186,7 +215,9 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
 
         params.check_count(count)
         given = overlay(json.loads(self.getOrDefault("settings")), {"recommend": {"top_n": count}})
-        rows = recommend.recommend(self.clean, self.trust, self.model, loader.load(**given))
+        with _freed(self._clean) as data:
+            rows = recommend.recommend(data, self.trust, self.model, loader.load(**given))
+            rows = computed(rows.select("user", "item", "score"))
         rows = rows.join(users, "user").join(self._ids("item"), "item")
         names = self.getUserCol(), self.getItemCol()
         return params.as_lists(rows.select("user_id", "item_id", "score"), names, count)
@@ -195,9 +226,11 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
         from trustrec_spark import recommend
 
         params.check_count(count)
-        rows = recommend.audience(
-            self.clean, self.trust, self.model, self.getSettings(), items, count
-        )
+        with _freed(self._clean) as data:
+            rows = recommend.audience(
+                data, self.trust, self.model, self.getSettings(), items, count
+            )
+            rows = computed(rows)
         rows = rows.join(self._ids("user"), "user").join(self._ids("item"), "item")
         names = self.getItemCol(), self.getUserCol()
         return params.as_lists(rows.select("item_id", "user_id", "score"), names, count)
@@ -210,9 +243,8 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
         return named.selectExpr(f"{side}_id AS id", "list_factors AS features")
 
     def write(self) -> Writer:
-        tables = {"suspects": self.suspects, "trust": self.trust}
-        for part in (self.data, self.model):
-            tables |= {name: t for name, t in vars(part).items() if isinstance(t, DataFrame)}
+        tables = _tables(self.data) | _tables(self.model)
+        tables |= {"suspects": self.suspects, "trust": self.trust}
         facts = {"data": self.data.facts, "model": self.model.facts}
         return Writer(
             self, (tables, {name: f.model_dump(mode="json") for name, f in facts.items()})
@@ -221,13 +253,14 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
     @classmethod
     def read(cls) -> Reader:
         def build(parts: Parts) -> RecommenderModel:
-            tables, facts = parts
+            tables, facts = dict(parts[0]), parts[1]
+            suspects = tables.pop("suspects")
 
             def own(kind: Any) -> dict[str, Any]:
                 return {name: t for name, t in tables.items() if name in kind.__dataclass_fields__}
 
             data = schemas.Dataset(**own(schemas.Dataset), facts=schemas.DataFacts(**facts["data"]))
             model = schemas.Model(**own(schemas.Model), facts=schemas.ModelFacts(**facts["model"]))
-            return cls(data, tables["suspects"], tables["trust"], model)
+            return cls(data, suspects, tables["trust"], model)
 
         return Reader(build)

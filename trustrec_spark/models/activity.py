@@ -4,15 +4,17 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from trustrec_spark.blocks.data import NO_TIME, BlockedData, History
+from trustrec_spark.blocks.data import NO_TIME, BlockedData, History, times_of
+from trustrec_spark.blocks.frames import scatter
 from trustrec_spark.blocks.values import Blocked, zip_map
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.signals import LANES
-from trustrec_spark.kernels.sparse import Csr, empty, entry_numbers, union
+from trustrec_spark.kernels.sparse import Csr, diagonal, empty, entry_numbers, union
 from trustrec_spark.kernels.timeline import in_order
 from trustrec_spark.models.implicit import Scale, preferences
-from trustrec_spark.schemas import KINDS, LIKED
+from trustrec_spark.schemas import KINDS, LIKED, Dataset
 
 DAY = 86_400
 # Each of three half-lives is so many days, within bounds that are shares of the events' mean age.
@@ -77,6 +79,20 @@ class Activity(NamedTuple):
     def events(self) -> Csr:
         return self.items.where(self.items.values > 0)
 
+    @property
+    def bought(self) -> Array:
+        """Whether each entry is a purchase that was kept."""
+        if self.own.size:
+            return self.own[:, OWN.index("days_bought")] > 0
+        return np.isnan(self.ratings)
+
+    @property
+    def returned(self) -> Csr:
+        """What was sent back in full, which is not to be offered again."""
+        if not self.own.size:
+            return empty(self.items.height)
+        return self.items.where((self.own[:, OWN.index("refund")] > 0) & (self.items.values == 0))
+
     def between(self, first: int, last: int) -> "Activity":
         items = self.items.between(first, last)
         entries = slice(self.items.starts[first], self.items.starts[first + items.height])
@@ -130,6 +146,22 @@ def clock_of(data: BlockedData) -> Clock:
 def log_of(data: BlockedData) -> Blocked[Log]:
     history: Blocked[History | None] = data.history or data.grid.none()
     return zip_map(as_log, *data.events, history)
+
+
+def anonymous_of(data: Dataset) -> Blocked[Log] | None:
+    """The data's `anonymous` events, each as a user of its own."""
+    if (events := data.anonymous) is None:
+        return None
+
+    def cut() -> tuple[Blocked[Log]]:
+        return (scatter(data.blocks.grid, events).map(as_strangers),)
+
+    return data.blocks.once("anonymous", cut)[0]
+
+
+def as_strangers(events: pa.Table) -> Log:
+    items, ratings = (np.array(events[name].to_numpy()) for name in ("item", "rating"))
+    return as_log(diagonal(items).with_values(ratings), times_of(events["time"]))
 
 
 def as_log(ratings: Csr, times: Array, history: History | None = None) -> Log:

@@ -9,7 +9,7 @@ from trustrec_spark.blocks.frames import sparse_blocks
 from trustrec_spark.blocks.values import Shared
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr, empty
-from trustrec_spark.schemas import Dataset
+from trustrec_spark.schemas import VALUE_SEPARATOR, Dataset
 
 MOST_TERMS = 40  # of one item
 COMMON_TERMS = 32  # that the rating model's prior and the trust groups see
@@ -27,9 +27,8 @@ def attributes_of(data: Dataset) -> Shared[Csr]:
         return data.blocks.grid.broadcast(empty(data.facts.items))
     terms = ["transform(categories, name -> 'c' || lower(name))"]
     if "attributes" in data.items.columns:  # format 1 has none
-        terms.append(
-            f"map_values(transform_values(attributes, (key, value) -> key || '=' || {_VALUE}))"
-        )
+        each = f"transform(split(values, '{VALUE_SEPARATOR}'), value -> key || '=' || {_VALUE})"
+        terms.append(f"flatten(map_values(transform_values(attributes, (key, values) -> {each})))")
     terms.append(f"transform({_WORDS}, word -> 'w' || word)")
     listed = ", ".join(f"coalesce({part}, array())" for part in terms)
     terms_of_item = f"slice(array_distinct(concat({listed})), 1, {MOST_TERMS})"

@@ -24,6 +24,7 @@ class Catalogue:
     attributes: Csr
     neighbours: Neighbours
     allowed: Array  # whether each item may be listed
+    eligible: Array  # whether the catalogue rules leave it; such an item may still be disliked
 
     def __post_init__(self) -> None:
         """An item without events borrows the factors of those that share its terms."""
@@ -67,6 +68,12 @@ class Catalogue:
             kin = self._by_kin(fame[:, None], np.arange(self.size))[:, 0]
             found["kin_popularity"] = kin * (self.popularity.users == 0)
         return {name: values.astype(np.float32) for name, values in found.items() if values.any()}
+
+    @cached_property
+    def unrated_share(self) -> Array:
+        """Of those who took each item, the share who gave it no rating."""
+        known = self.popularity
+        return known.unrated / np.maximum(known.ratings + known.unrated, 1)
 
     @cached_property
     def inverse_norms(self) -> Array:

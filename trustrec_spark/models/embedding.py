@@ -18,7 +18,7 @@ def embedding_of(data: BlockedData, width: int) -> Blocked[Embedding]:
     """It is fitted once for a data set. Tiny data needs a smaller λ, or no factor survives."""
     regularisation = 0.6 * min(36.0, data.facts.events**0.5 / 4 + 0.1)
     return data.once(
-        ("embedding", width), lambda: (embed(sides_of(data), width, regularisation).cache(),)
+        f"embedding {width}", lambda: (embed(sides_of(data), width, regularisation).cache(),)
     )[0]
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from trustrec_spark.config import Settings
 from trustrec_spark.kernels import Array
-from trustrec_spark.kernels.dense import gram
 from trustrec_spark.kernels.sparse import Csr
 from trustrec_spark.models.implicit import BUSY_POWER, ImplicitObjective
 from trustrec_spark.models.lists import Recipe
@@ -32,11 +31,12 @@ class Folding:
         usual = model.usual_events or facts.events / facts.users
         return Folding(recipe.objective, usual, ratings, np.array(model.unknown_user, np.float32))
 
-    def factors(self, ratings: Csr, items: Factors) -> Factors:
+    def factors(self, ratings: Csr, items: Factors, items_gram: Array) -> Factors:
+        """`items` need only have the rows that are rated. The Gram matrix is of all items."""
         rated = self.ratings.folded_in(ratings, items.ratings, self.unknown_user)
         lists = np.zeros((ratings.height, items.lists.shape[1]), np.float32)
         if lists.size:
-            given = ratings, self.usual_events, BUSY_POWER, items.lists, gram(items.lists)
+            given = ratings, self.usual_events, BUSY_POWER, items.lists, items_gram
             for _ in range(ROUNDS):
                 lists = self.lists.rows(*given, lists, 0 * lists, np.zeros(len(lists), bool))
         return Factors(rated, lists)

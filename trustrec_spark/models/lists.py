@@ -1,6 +1,6 @@
 """How the list model is fitted, on the whole data and on the ranker's samples alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from trustrec_spark.blocks.exchange import take
@@ -50,9 +50,12 @@ class Recipe:
 
 
 @in_one_task
-def item_signals(recipe: Recipe, log: Blocked[Log], items: int) -> Blocked[ItemSignals]:
+def item_signals(
+    recipe: Recipe, log: Blocked[Log], items: int, anonymous: Blocked[Log] | None = None
+) -> Blocked[ItemSignals]:
     activity = log.map(recipe.activity)
-    known = popularity(activity, items, recipe.clock, recipe.scale)
+    strangers = anonymous.map(replace(recipe, with_history=False).activity) if anonymous else None
+    known = popularity(activity, items, recipe.clock, recipe.scale, strangers)
     near = neighbours(activity, known, recipe.clock.mean_age > 0, recipe.neighbours)
     own = zip_map(
         lambda p, block: take(p, block.ids(items)), log.grid.broadcast(known), log.grid.each()

@@ -41,8 +41,10 @@ class Examples(NamedTuple):
     labels: Csr
     signals: Signals
 
-    def where(self, keep: Array) -> "Examples":
-        return Examples(self.labels.where(keep), {n: v[keep] for n, v in self.signals.items()})
+    def of_users(self, keep: Array) -> "Examples":
+        entries = np.repeat(keep, self.labels.sizes)
+        signals = {name: values[entries] for name, values in self.signals.items()}
+        return Examples(self.labels.take(np.flatnonzero(keep)), signals)
 
 
 class Ranker(NamedTuple):

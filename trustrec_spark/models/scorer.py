@@ -16,7 +16,7 @@ from trustrec_spark.schemas import ModelFacts
 # The rankers: for items that a user has not had, for those and their own, and for newcomers.
 UNSEEN, AGAIN, NEWCOMER = "unseen", "again", "newcomer"
 # Their novelties' names in `ModelFacts.chosen`. None is chosen for newcomers.
-NOVELTIES = {UNSEEN: "novelty", AGAIN: "novelty_again", NEWCOMER: "novelty_newcomer"}
+NOVELTY_KEYS = {UNSEEN: "novelty", AGAIN: "novelty_again", NEWCOMER: "novelty_newcomer"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Scorer:
     def of(model: ModelFacts, novelty: float | None = None) -> "Scorer":
         """Unless it is given, a ranker has the novelty that its own validation chose, or none."""
         rankers = {name: Ranker.from_text(text) for name, text in model.rankers.items()}
-        chosen = {name: model.chosen.get(key, 0.0) for name, key in NOVELTIES.items()}
+        chosen = {name: model.chosen.get(key, 0.0) for name, key in NOVELTY_KEYS.items()}
         return Scorer(rankers, chosen if novelty is None else dict.fromkeys(chosen, novelty))
 
     def score(self, evidence: Evidence, at: Csr, again: bool) -> Csr:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustrec_spark.blocks.exchange import Fetched
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.ranking import best_dot_products, full_lists, products_at
 from trustrec_spark.kernels.signals import best_products, lane_products, profile_products
@@ -19,7 +18,7 @@ from trustrec_spark.kernels.sparse import (
 )
 from trustrec_spark.models.activity import OWN, WEIGHTINGS, Activity
 from trustrec_spark.models.catalogue import Catalogue
-from trustrec_spark.models.trustees import Trustees
+from trustrec_spark.models.trustees import Trustees, Votes
 
 Signals = dict[str, Array]  # by name, a value for each candidate
 
@@ -36,7 +35,7 @@ class Users(NamedTuple):
     activity: Activity
     factors: Array
     trustees: Trustees
-    barred: Csr  # items that are no candidates
+    barred: Csr  # items that are no candidates, ascending
 
     @property
     def newcomer(self) -> Array:
@@ -51,14 +50,13 @@ class Users(NamedTuple):
 class Evidence:
     """What some users' own events and their trustees' say about the items."""
 
-    def __init__(self, users: Users, items: Catalogue, votes: Fetched[Csr]) -> None:
+    def __init__(self, users: Users, items: Catalogue, votes: Votes) -> None:
         self.users, self.items, self.votes = users, items, votes
         self.lanes, later = users.activity.weights(items.clock.mean_age > 0)
         self.history = users.activity.items.with_values(self.lanes.sum(axis=1))
         latest = later < LATEST
         self.latest, self.latest_lanes = self.history.where(latest), self.lanes[latest]
-        voters, self.vote_lanes = users.trustees.votes()
-        self.voters = voters._replace(columns=votes.index[voters.columns])
+        self.voters, self.vote_lanes = votes.voters(users.trustees)
 
     def candidates(self, top_n: int = 10, again: bool = False) -> Csr:
         """The best few by each source. With `again`, the user's own items too."""
@@ -102,10 +100,14 @@ class Evidence:
         return signals | self._by_own_events(at) | self._of_the_user(at)
 
     def _own(self, again: bool) -> Csr:
-        """What the user has browsed and not bought, and with `again` what they have."""
+        """What the user has browsed and not bought, and with `again` what they have.
+
+        Whether somebody buys a thing again does not depend on what others think of it.
+        """
         activity, barred = self.users.activity, self.users.barred
         own = activity.items
         wanted = (again | (own.values == 0)) & self.items.allowed[own.columns]
+        wanted |= again & activity.bought & self.items.eligible[own.columns]
         wanted &= entry_numbers(barred, own) < 0
         strength = activity.own[:, 1:].sum(axis=1) + self.history.values
         return topk.best(own.with_values(strength).where(wanted), OWN_ITEMS)
@@ -160,7 +162,7 @@ class Evidence:
     def _of_the_user(self, at: Csr) -> Signals:
         activity, clock = self.users.activity, self.items.clock
         own, trustees = activity.items, self.users.trustees
-        of_user = {"user_events": own.sizes, "user_trustees": trustees.declared.sizes}
+        of_user = {"user_events": own.sizes, "user_trustees": trustees.named.sizes}
         if clock.mean_age:
             of_user["user_idle"] = own.sums(self.lanes[:, 2] * clock.ages(activity.last))
         if activity.own.size:

@@ -13,8 +13,9 @@ from trustrec_spark.blocks.values import Block, Blocked, zip_map
 from trustrec_spark.config import Settings
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr
+from trustrec_spark.models.activity import anonymous_of, log_of
 from trustrec_spark.models.als import Fit
-from trustrec_spark.models.lists import ItemSignals
+from trustrec_spark.models.lists import ItemSignals, Recipe, item_signals
 from trustrec_spark.models.neighbours import Neighbours
 from trustrec_spark.models.popularity import Popularity
 from trustrec_spark.schemas import FACTORS, ITEM_SIGNALS, DataFacts, Dataset, Model
@@ -75,23 +76,55 @@ def factor_blocks(
     return users, blocked_factors(data, model.item_factors, data.facts.items, settings)
 
 
-def signal_frame(facts: DataFacts, signals: Blocked[ItemSignals]) -> DataFrame:
+def signals_of(data: Dataset, recipe: Recipe, settings: Settings) -> DataFrame:
+    """The ITEM_SIGNALS table, computed now. A released item is not `disliked`."""
+    items, released = data.facts.items, data.numbers_of(settings.shilling.released_items)
+
     def columns(own: ItemSignals, block: Block) -> Columns:
-        found = {"item": block.ids(facts.items), "disliked": own.popularity.disliked}
+        ids = block.ids(items)
+        disliked = own.popularity.disliked & ~np.isin(ids, list(released.values()))
+        found = {"item": ids, "disliked": disliked}
         found["popularity"] = array_column(np.column_stack(own.popularity))
         for name, rows in own.neighbours._asdict().items():
             found[f"{name}_items"] = _as_bytes(rows.starts, rows.columns.astype("<i4"))
             found[f"{name}_scores"] = _as_bytes(rows.starts, rows.values.astype("<f4"))
         return found
 
+    signals = item_signals(recipe, log_of(data.blocks), items, anonymous_of(data))
+    signals = signals.cache().computed()
     return to_frame(zip_map(columns, signals, signals.grid.each()), ITEM_SIGNALS)
 
 
+def disliked_items(signals: DataFrame) -> DataFrame:
+    """HELD_BACK for the items that are in no list because those who took them dislike them."""
+    ratings, unrated, rating_sum = (
+        F.col("popularity")[Popularity._fields.index(name)]
+        for name in ("ratings", "unrated", "rating_sum")
+    )
+    reason = F.format_string(
+        "Those who took it dislike it: %,d rated it, on average %.0f%% of the way up the scale, "
+        "and %,d took it without rating it.",
+        ratings.cast("long"),
+        100 * rating_sum / ratings,
+        unrated.cast("long"),
+    )
+    return signals.where("disliked").select(
+        "item",
+        ratings.cast("long").alias("accounts"),
+        reason.alias("reason"),
+        F.lit("disliked").alias("action"),
+        ratings.cast("long").alias("counted"),
+    )
+
+
 def blocked_signals(data: Dataset, table: DataFrame) -> Blocked[ItemSignals]:
-    items, grid = data.facts.items, data.blocks.grid
+    items, grid, fields = data.facts.items, data.blocks.grid, len(Popularity._fields)
+    table = table.withColumn(  # format 2 lacks the last field
+        "popularity", F.expr(f"slice(concat(popularity, array(0F)), 1, {fields})")
+    )
 
     def build(rows: pa.Table, block: Block) -> ItemSignals:
-        known = dense_rows(rows, 2, block, items, len(Popularity._fields))
+        known = dense_rows(rows, 2, block, items, fields)
         ordered = rows.sort_by("item")
 
         def matrix(name: str) -> Csr:

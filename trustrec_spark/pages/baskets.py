@@ -14,9 +14,9 @@ from trustrec_spark.blocks.values import Block, shuffle, zip_map
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.baskets import Baskets, complements, from_rows
 from trustrec_spark.kernels.sparse import Csr, union
-from trustrec_spark.pages.bestsellers import PURCHASE, faded
+from trustrec_spark.pages.bestsellers import faded
 from trustrec_spark.recommend.items import eligible_blocks, ranked_columns
-from trustrec_spark.schemas import BOUGHT_TOGETHER, DataFacts, Dataset
+from trustrec_spark.schemas import BOUGHT_TOGETHER, PURCHASE, DataFacts, Dataset
 
 SLOWER = 12  # what goes together changes this much more slowly than what sells
 MOST_BASKETS = 100_000  # of one item; of an item that is in more, about this many are drawn

@@ -3,20 +3,18 @@
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from trustrec_spark.blocks.data import NO_TIME, times_of
-from trustrec_spark.blocks.frames import Columns, scatter, to_frame
+from trustrec_spark.blocks.data import NO_TIME
+from trustrec_spark.blocks.frames import Columns, to_frame
 from trustrec_spark.blocks.values import Blocked, zip_map
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import entry_numbers
-from trustrec_spark.models.activity import Log, log_of
-from trustrec_spark.schemas import KINDS, DataFacts, Dataset
+from trustrec_spark.models.activity import Log, anonymous_of, log_of
+from trustrec_spark.schemas import PURCHASE, DataFacts, Dataset
 
 WEEK = 7 * 24 * 3600
-PURCHASE, REFUND = KINDS.index("purchase"), KINDS.index("refund")
 
 
 def popular(data: Dataset, length: int, eligible: DataFrame | None = None) -> DataFrame:
@@ -24,11 +22,8 @@ def popular(data: Dataset, length: int, eligible: DataFrame | None = None) -> Da
 
     The score counts each person who liked or bought the item once, faded by how long ago.
     """
-    grid = data.blocks.grid
-    guests: Blocked[pa.Table | None] = grid.none()
-    if data.history is not None:
-        guests = scatter(grid, _kept_by_guests(data.history))
-    sums = zip_map(partial(_sums, data.facts), log_of(data.blocks), guests)
+    anonymous: Blocked[Log | None] = anonymous_of(data) or data.blocks.grid.none()
+    sums = zip_map(partial(_sums, data.facts), log_of(data.blocks), anonymous)
     parts = to_frame(sums, "item int, score double")
     scores = parts.groupBy("item").agg(F.sum("score").alias("score"))
     if eligible is not None:
@@ -58,19 +53,12 @@ def faded(facts: DataFacts, times: Array, slower: float = 1) -> Array:
     return np.exp2((np.maximum(times, first) - last) / half_life)
 
 
-def _kept_by_guests(history: DataFrame) -> DataFrame:
-    """`item, time`. Each order of a guest stands for one person."""
-    kept = F.sum(F.expr(f"IF(kind = {PURCHASE}, quantity, -quantity)")).alias("kept")
-    return (
-        history.where(f"user IS NULL AND kind IN ({PURCHASE}, {REFUND})")
-        .groupBy("basket", "item")
-        .agg(F.max("time").alias("time"), kept)
-        .where("kept > 0")
-        .select("item", "time")
-    )
+def _sums(facts: DataFacts, log: Log, anonymous: Log | None) -> Columns:
+    sums = sum(_scores(facts, part) for part in (log, anonymous) if part is not None)
+    return {"item": np.flatnonzero(sums), "score": np.extract(sums, sums)}
 
 
-def _sums(facts: DataFacts, log: Log, guests: pa.Table | None) -> Columns:
+def _scores(facts: DataFacts, log: Log) -> Array:
     """The events say which customers kept an item. The history adds when they last bought it."""
     ratings, (kinds, history_times) = log.ratings, log.history
     times = log.times.values.copy() if log.dated else np.full(len(ratings.columns), NO_TIME)
@@ -78,8 +66,4 @@ def _sums(facts: DataFacts, log: Log, guests: pa.Table | None) -> Columns:
     bought = (event >= 0) & (kinds.values == PURCHASE)
     np.maximum.at(times, event[bought], history_times.values[bought])
     liked = ~(ratings.values < facts.least_liked)  # an event without a rating counts
-    items, times = ratings.columns[liked], times[liked]
-    if guests is not None:
-        items, times = np.append(items, guests["item"]), np.append(times, times_of(guests["time"]))
-    sums = np.bincount(items, faded(facts, times))
-    return {"item": np.flatnonzero(sums), "score": sums[sums > 0]}
+    return np.bincount(ratings.columns[liked], faded(facts, times[liked]), facts.items)

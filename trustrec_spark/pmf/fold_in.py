@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from trustrec_spark.blocks.exchange import Fetched, fetch, share
+from trustrec_spark.blocks.exchange import Fetched, fetch
 from trustrec_spark.blocks.frames import Columns, to_frame
 from trustrec_spark.blocks.values import Block, zip_map
 from trustrec_spark.config import Settings
 from trustrec_spark.kernels import Array
+from trustrec_spark.kernels.dense import gram
 from trustrec_spark.kernels.sparse import Csr, weighted_sums
 from trustrec_spark.models import tables
 from trustrec_spark.models.folding import Folding
@@ -20,9 +21,15 @@ from trustrec_spark.schemas import FACTORS, Dataset, Model
 def fold_in(data: Dataset, trust: DataFrame, model: Model, settings: Settings) -> Model:
     """The model for other users of the same items. One with no events follows their trustees."""
     folding, facts = Folding.of(data.facts, model.facts, settings), data.facts
-    items = share(tables.blocked_factors(data, model.item_factors, facts.items, settings))
-    own = zip_map(folding.factors, data.blocks.ratings, items).cache()
-    pulls = trustees_of(data, trust).map(lambda trustees: trustees.pulls)
+    items = tables.blocked_factors(data, model.item_factors, facts.items, settings)
+    items_gram = items.map(lambda own: gram(own.lists)).reduce()
+
+    def solve(ratings: Csr, theirs: Fetched[Factors]) -> Factors:
+        return folding.factors(theirs.renumber(ratings), theirs.rows, items_gram)
+
+    needed = fetch(items, data.blocks.ratings.map(lambda rows: rows.columns))
+    own = zip_map(solve, data.blocks.ratings, needed).cache()
+    pulls = trustees_of(data, trust, settings.network).map(lambda trustees: trustees.pulls)
     theirs = fetch(own.map(lambda factors: factors.lists), pulls.map(lambda rows: rows.columns))
 
     def columns(

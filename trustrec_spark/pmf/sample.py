@@ -45,7 +45,7 @@ def sample_of(
         return ids[hash_random.uniform(ids, stream=6) < share]
 
     def with_trustees(theirs: Fetched[Trustees]) -> Array:
-        trusted = topk.best(theirs.rows.declared, most)
+        trusted = topk.best(theirs.rows.named, most)
         by_rank = trusted.columns[np.argsort(trusted.ranks, kind="stable")]
         first = np.sort(np.unique(by_rank, return_index=True)[1])
         return np.concatenate([theirs.ids, by_rank[first][: 4 * len(theirs.ids)]])

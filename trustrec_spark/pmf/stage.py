@@ -16,7 +16,7 @@ from trustrec_spark.models import tables
 from trustrec_spark.models.activity import clock_of, log_of
 from trustrec_spark.models.als import Fit, Given, Trust, alternate, cut_trust, sides_of
 from trustrec_spark.models.attributes import attributes_of
-from trustrec_spark.models.lists import ItemSignals, Recipe, item_signals
+from trustrec_spark.models.lists import Recipe
 from trustrec_spark.models.tables import Factors
 from trustrec_spark.models.trustees import Trustees, trust_matrix, trustees_of
 from trustrec_spark.pmf.ratings import fit_ratings
@@ -39,7 +39,7 @@ def fit(
     and its rankers are kept while they are fresh.
     """
     started, facts = time.perf_counter(), data.facts
-    attributes, trustees = attributes_of(data), trustees_of(data, trust)
+    attributes, trustees = attributes_of(data), trustees_of(data, trust, settings.network)
     pull = cut_trust(trustees.map(lambda own: own.pulls)) if facts.links else None
     starts = tables.factor_blocks(data, previous, settings) if previous else None
     earlier = previous.facts if previous else ModelFacts()
@@ -53,11 +53,10 @@ def fit(
         iterations = math.ceil(settings.pmf.iterations * share)
         return fit_ratings(data, settings.pmf, iterations, towards, attributes, starts, earlier)
 
-    def lists() -> tuple[Blocked[Fit], Blocked[ItemSignals]]:
+    def lists() -> tuple[Blocked[Fit], DataFrame]:
         iterations = math.ceil(settings.lists.iterations * share)
         fitted = _fit_lists(data, recipe, iterations, pull, starts)
-        signals = item_signals(recipe, log_of(data.blocks), facts.items).cache()
-        return fitted.computed(), signals.computed()
+        return fitted.computed(), tables.signals_of(data, recipe, settings)
 
     def rankers() -> ModelFacts:
         if previous and _fresh(earlier, facts):
@@ -71,7 +70,11 @@ def fit(
     }
     if settings.lists.ranking != "blend":
         rated, learned = ratings()
-        return Model(*tables.factor_frames(facts, rated, None), ModelFacts(**learned, **fitted_on))
+        return Model(
+            *tables.factor_frames(facts, rated, None),
+            ModelFacts(**learned, **fitted_on),
+            tables.signals_of(data, recipe, settings),
+        )
     ranked, (fitted, signals), (rated, learned) = threads.together(rankers, lists, ratings)
     chosen = {"novelty": 0.0} | ranked.chosen | {"regularisation": recipe.objective.regularisation}
     if settings.lists.novelty is not None:
@@ -79,7 +82,7 @@ def fit(
     return Model(
         *tables.factor_frames(facts, rated, fitted),
         ranked.model_copy(update=learned | fitted_on | {"chosen": chosen}),
-        tables.signal_frame(facts, signals),
+        signals,
     )
 
 
@@ -108,7 +111,7 @@ def _learn(
     learned = sample.map(partial(learn_rankers, facts, recipe)).collect()[0]
     if learned.validation:
         ndcg, popular = learned.validation["ndcg"], learned.validation["ndcg_popular"]
-        log.info(f"Validation NDCG@10: {ndcg:.4f}, against {popular:.4f} for popularity")
-    else:
+        log.info(f"NDCG@10 on held-out users: {ndcg:.4f}, against {popular:.4f} for popularity")
+    if not learned.rankers:
         log.info("Too little data to learn a ranker from: the lists use fixed weights")
     return learned.model_copy(update={"learned_from": (facts.events, recipe.clock.now)})

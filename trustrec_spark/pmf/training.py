@@ -16,9 +16,9 @@ from trustrec_spark.models.catalogue import Catalogue
 from trustrec_spark.models.implicit import noise_regularisation
 from trustrec_spark.models.lists import Recipe, item_signals
 from trustrec_spark.models.ranker import Examples, Ranker, learn
-from trustrec_spark.models.scorer import AGAIN, NEWCOMER, UNSEEN, fame
+from trustrec_spark.models.scorer import AGAIN, NEWCOMER, NOVELTY_KEYS, UNSEEN, fame
 from trustrec_spark.models.signals import Evidence, Users
-from trustrec_spark.models.trustees import votes_of
+from trustrec_spark.models.trustees import Votes, votes_of
 from trustrec_spark.pmf.folds import Fold, folds
 from trustrec_spark.pmf.sample import Sample
 from trustrec_spark.schemas import DataFacts, ModelFacts
@@ -28,6 +28,7 @@ FEWEST_USERS, ENOUGH_USERS, MOST_USERS = 30, 6_000, 10_000  # with a later item 
 MOST_NEWCOMERS = 3_000
 COSTLY_EVENTS = 800_000  # in a sample; then a quarter as many users are enough to spare a fold
 HIDDEN_ITEMS = 0.04  # the share whose events a fold forgets, to learn what new items are worth
+HELD_OUT = 0.25  # the share of the users on whom the validation figure is measured
 NOVELTIES = np.arange(0, 0.51, 0.05)
 DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
@@ -36,10 +37,11 @@ class Judged(NamedTuple):
     """The examples from one fold, and what validation needs beside them."""
 
     examples: Examples
+    users: Array  # of each example
     fame: Array
-    ideal: Array  # each of their users' best possible DCG
-    users: int  # with those who had no later item among their candidates, and so are no example
-    popular: float  # the summed NDCG of the recently popular items
+    ideal: Array  # each example's best possible DCG
+    popular: Array  # the NDCG that the recently popular items have on it
+    asked: Array  # the users, with those who had no later item among their candidates
 
 
 def learn_rankers(facts: DataFacts, recipe: Recipe, sample: Sample) -> ModelFacts:
@@ -62,10 +64,16 @@ def learn_rankers(facts: DataFacts, recipe: Recipe, sample: Sample) -> ModelFact
         for name, judged in found.items()
         if sum(each.examples.labels.height for each in judged) >= FEWEST_USERS
     }
-    result = _validated(rankers[UNSEEN], found[UNSEEN]) if UNSEEN in rankers else ModelFacts()
-    if AGAIN in rankers:
-        result.chosen["novelty_again"] = _validated(rankers[AGAIN], found[AGAIN]).chosen["novelty"]
-    return result.model_copy(update={"rankers": {n: r.as_text() for n, r in rankers.items()}})
+    chosen = {
+        NOVELTY_KEYS[name]: _novelty(rankers[name], found[name])
+        for name in (UNSEEN, AGAIN)
+        if name in rankers
+    }
+    return ModelFacts(
+        chosen=chosen,
+        validation=validation(found[UNSEEN], chosen["novelty"]) if UNSEEN in rankers else {},
+        rankers={name: ranker.as_text() for name, ranker in rankers.items()},
+    )
 
 
 class _FoldModel:
@@ -88,14 +96,17 @@ class _FoldModel:
         trust = cut_trust(grid.of([self.pulls])) if facts.links else None
         (self.fit,) = alternate(objective, sides, ITERATIONS, trust).collect()
         ((known, near),) = item_signals(recipe, grid.of([log]), items).collect()
-        listable = ~known.disliked
-        self.items = Catalogue(fold.clock, known, self.fit.items, sample.attributes, near, listable)
+        allowed, eligible = ~known.disliked, np.ones(items, bool)
+        self.items = Catalogue(
+            fold.clock, known, self.fit.items, sample.attributes, near, allowed, eligible
+        )
         self.log, self.activity = log, recipe.activity(log)
-        self.votes = Fetched(np.arange(users), votes_of(log.ratings, recipe.scale))
+        everybody, one_way = Fetched(np.arange(users), log.ratings), sample.trustees.one_way
+        self.votes = Votes.of(everybody, recipe.scale, len(one_way.columns) > 0)
 
     def judged(self, name: str, most: int) -> Judged:
         wanted, has = self._wanted(name == AGAIN), self.activity.items.sizes > 0
-        fitting = self.sample.trustees.declared.sizes > 0 if name == NEWCOMER else has
+        fitting = self.sample.trustees.named.sizes > 0 if name == NEWCOMER else has
         ids = np.flatnonzero(self.sample.judged & fitting & (wanted.sizes > 0))
         ids = ids[np.argsort(hash_random.uniform(ids, stream=3))[: 4 * most]]
         candidates = self._evidence(ids[:most], name).candidates(again=name == AGAIN)
@@ -110,7 +121,7 @@ class _FoldModel:
         labels = at.with_values(lookup(wanted.take(ids[kept]), at))
         examples = Examples(labels, self._evidence(ids[kept], name).signals(at))
         popular = _dcg(labels, self.items.popularity.recent[at.columns]) / ideal
-        return Judged(examples, fame(self.items, at), ideal, int(asked), popular.sum())
+        return Judged(examples, ids[kept], fame(self.items, at), ideal, popular, ids[:asked])
 
     def _wanted(self, again: bool) -> Csr:
         """What each user went on to like. An item that they merely tried counts for little."""
@@ -119,11 +130,12 @@ class _FoldModel:
 
     def _evidence(self, ids: Array, name: str) -> Evidence:
         """A newcomer is an ordinary user without their events, which are only barred."""
-        trustees, barred = take(self.sample.trustees, ids), empty(len(ids))
+        trustees = take(self.sample.trustees, ids)
         activity: Activity = self.recipe.activity(take(self.log, ids))
-        factors = self.fit.users[ids]
+        factors, barred = self.fit.users[ids], activity.returned
         if name == NEWCOMER:
-            barred, activity = activity.events, self.recipe.activity(as_log(barred, np.zeros(0)))
+            barred = activity.events
+            activity = self.recipe.activity(as_log(empty(len(ids)), np.zeros(0)))
             factors = weighted_sums(self.pulls.take(ids).l1_normalised(), self.fit.users)
         users = Users(activity, factors, trustees.voting(activity.items.sizes == 0), barred)
         return Evidence(users, self.items, self.votes)
@@ -143,29 +155,47 @@ def _dcg(labels: Csr, scores: Array) -> Array:
     return best.sums(labels.values[best.columns] * DISCOUNTS[best.ranks])
 
 
-def _validated(ranker: Ranker, judged: Sequence[Judged]) -> ModelFacts:
-    """The novelty is the most whose loss of NDCG stays within half its own standard error."""
-    judged = [each for each in judged if each.examples.labels.height]
-    scores = [ranker.scores(each.examples.signals) for each in judged]
+def _ndcg(judged: Judged, scores: Array, novelty: float) -> Array:
+    return _dcg(judged.examples.labels, scores - novelty * judged.fame) / judged.ideal
 
-    def ndcg(novelty: float) -> Array:
-        parts = zip(judged, scores, strict=True)
-        return np.concatenate(
-            [_dcg(j.examples.labels, s - novelty * j.fame) / j.ideal for j, s in parts]
-        )
 
-    tried = np.array([ndcg(novelty) for novelty in NOVELTIES])
-    changes, users = tried - tried[0], sum(each.users for each in judged)
+def _novelty(ranker: Ranker, judged: Sequence[Judged]) -> float:
+    """The most novelty whose loss of NDCG stays within half its own standard error."""
+    scored = [(each, ranker.scores(each.examples.signals)) for each in judged if len(each.users)]
+    tried = np.array(
+        [
+            np.concatenate([_ndcg(each, scores, novelty) for each, scores in scored])
+            for novelty in NOVELTIES
+        ]
+    )
+    changes = tried - tried[0]
     # Smooth curves through the grid, so that the choice does not jump from night to night.
     powers = np.column_stack([NOVELTIES, NOVELTIES**2])
     gain = powers @ np.linalg.lstsq(powers, changes.mean(axis=1), rcond=None)[0]
     error = changes.std(axis=1) / 2 / changes.shape[1] ** 0.5
     fine = np.linspace(0, NOVELTIES[-1], 101)
     margin = np.interp(fine, NOVELTIES, gain + error) - np.interp(fine, NOVELTIES, gain).max()
-    novelty = float(fine[margin >= 0].max())
-    validation = {
-        "ndcg": float(ndcg(novelty).sum() / users),
-        "ndcg_popular": float(sum(each.popular for each in judged) / users),
+    return round(float(fine[margin >= 0].max()), 3)
+
+
+def validation(judged: Sequence[Judged], novelty: float) -> dict[str, float]:
+    """NDCG@10 on some of the users, of a second ranker that learns from the other users alone."""
+
+    def held_out(users: Array) -> Array:
+        return hash_random.uniform(users, stream=8) < HELD_OUT
+
+    judged = [each for each in judged if len(each.users)]
+    tested = held_out(np.concatenate([each.users for each in judged]))
+    if min(tested.sum(), (~tested).sum()) < FEWEST_USERS:
+        return {}
+    ranker = learn(_joined([each.examples for each in judged]).of_users(~tested))
+    ndcg = np.concatenate(
+        [_ndcg(each, ranker.scores(each.examples.signals), novelty) for each in judged]
+    )
+    popular = np.concatenate([each.popular for each in judged])
+    users = sum(int(held_out(each.asked).sum()) for each in judged)
+    return {
+        "ndcg": float(ndcg[tested].sum() / users),
+        "ndcg_popular": float(popular[tested].sum() / users),
         "users": users,
     }
-    return ModelFacts(chosen={"novelty": round(novelty, 3)}, validation=validation)

@@ -5,8 +5,10 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from trustrec_spark import recommend
 from trustrec_spark.config import Settings
 from trustrec_spark.errors import RunError
+from trustrec_spark.schemas import REFUND
 from trustrec_spark.store import Run
 
 PAIR = ["user", "item"]
@@ -54,15 +56,17 @@ def _finite(value: Column | str) -> Column:
 
 def _unserved(run: Run, settings: Settings) -> int:
     """How many users have no list although there is an item that they could be given."""
-    offered, rules = run.data().events.select("item").distinct(), run.tables("recommend")
-    if "eligible" in rules:
-        offered = offered.join(rules["eligible"], "item", "left_semi")
-    if (signals := run.model().item_signals) is not None:
-        offered = offered.join(signals.where("disliked"), "item", "left_anti")
-    had = run.table("ingest", "events").select(PAIR)
+    data, rules = run.data(), run.tables("recommend")
+    offered = data.events.select("item").distinct()
+    if (listable := recommend.listable(data, run.model(), rules.get("eligible"))) is not None:
+        offered = offered.join(listable, "item", "left_semi")
+    had = run.whole.events.select(PAIR)
     had = had.limit(0) if settings.recommend.include_seen else had
+    if (history := run.whole.history) is not None:
+        had = had.union(history.where(f"kind = {REFUND}").select(PAIR))
     if "excluded" in rules:
-        had = had.union(rules["excluded"].select(PAIR)).distinct()
+        had = had.union(rules["excluded"].select(PAIR))
+    had = had.distinct()
     listed = rules["recommendations"].where("rank = 1")
     waiting = run.table("ingest", "users").join(listed, "user", "left_anti")
     theirs = had.join(waiting, "user", "left_semi").join(offered, "item", "left_semi")

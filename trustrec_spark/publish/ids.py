@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 
 from trustrec_spark.ingest.ids import BROADCAST_IDS
 from trustrec_spark.schemas import Dataset
+from trustrec_spark.shilling import findings
 from trustrec_spark.store import Run
 from trustrec_spark.store.tables import PUBLISHED
 
@@ -29,7 +30,7 @@ def public_table(run: Run, name: str, top_n: int) -> DataFrame:
     """A stage's table as it is published. A list is cut to `top_n`."""
     stage = PUBLISHED[name]
     table, longest = run.table(stage, name), run.stages[stage]["sizes"][name]["longest"]
-    table = table.drop("held_items", "held_reasons")  # held_back/ sums them up
+    table = table.drop(*findings.LISTS)  # held_back/ sums them up
     if "rank" in table.columns:
         table = table.where(F.col("rank") <= top_n)
     if name.endswith("_factors"):

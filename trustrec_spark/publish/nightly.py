@@ -118,9 +118,13 @@ def _totals(run: Run, latest: Run) -> dict[str, int]:
     drawn = F.pmod("person", F.lit(one_in)) == 0
     wanted = drawn | F.expr(f"person IN ({', '.join(map(str, active)) or 'NULL'})")
     rating = F.col("rating") if before["explicit"] and now["explicit"] else F.lit(0)
-    # An input may be a moving window, so what is older than its first event is not missed.
-    start = now["time_range"][0] if now["time_range"] else None
-    expected = F.coalesce(F.col("time") >= F.lit(start), F.lit(True))
+    # An input may be a moving window, so what is older than its first event is not missed. If that
+    # is all of last night's input, tonight's times say nothing, as when they are those of loading.
+    expected = F.lit(True)
+    if before["time_range"] and now["time_range"]:
+        start, ended = now["time_range"][0], before["time_range"][1]
+        if start <= ended:
+            expected = F.coalesce(F.col("time") >= start, expected)
     event = F.xxhash64("key", rating)
 
     def items(table: str, value: Column, where: Column | bool = True) -> Column:

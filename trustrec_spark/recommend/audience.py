@@ -6,8 +6,8 @@ import numpy as np
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from trustrec_spark.blocks.frames import Columns, to_frame
-from trustrec_spark.blocks.values import zip_map
+from trustrec_spark.blocks.frames import Columns, scatter, to_frame
+from trustrec_spark.blocks.values import Blocked, zip_map
 from trustrec_spark.config import Settings
 from trustrec_spark.errors import InputError
 from trustrec_spark.kernels import Array, topk
@@ -25,33 +25,46 @@ PAIRS = 200_000  # in one chunk
 
 
 def audience(
-    data: Dataset, trust: DataFrame, model: Model, settings: Settings, items: DataFrame, top_n: int
+    data: Dataset,
+    trust: DataFrame,
+    model: Model,
+    settings: Settings,
+    items: DataFrame,
+    top_n: int,
+    eligible: DataFrame | None = None,
+    excluded: DataFrame | None = None,
 ) -> DataFrame:
     """The AUDIENCE table for a DataFrame of `item`. A flagged user is in none.
 
     The score is an item's share of what the user will take, times how much they have taken of late.
-    Who has the item already is left out, unless the data has repeat purchases.
+    Who has the item already is left out, unless the data has repeat purchases. `eligible` and
+    `excluded` are as for `recommend`.
     """
-    ids = np.array(sorted(row.item for row in items.select("item").distinct().collect()))
     if settings.lists.ranking != "blend":
         raise InputError('An audience needs a model with lists.ranking="blend", the default.')
+    items = items if eligible is None else items.join(eligible, "item", "left_semi")
+    ids = np.array(sorted(row.item for row in items.select("item").distinct().collect()), np.int32)
     scorer, again = Scorer.of(model.facts, novelty=0), data.facts.repeats > 0
-    columns = partial(_columns, scorer, again, ids.astype(np.int32), top_n)
-    best = to_frame(
-        zip_map(columns, scenes(data, trust, model, settings), data.blocks.ratings), AUDIENCE
-    )
+    scene = scenes(data, trust, model, settings, eligible, excluded)
+    flagged: Blocked[Array] = scene.grid.each().map(lambda _: np.zeros(0, np.int32))
+    if data.suspects is not None:
+        rows = scatter(data.blocks.grid, data.suspects.where("flagged").select("user"))
+        flagged = rows.map(lambda table: table["user"].to_numpy())
+    best = to_frame(zip_map(partial(_columns, scorer, again, ids, top_n), scene, flagged), AUDIENCE)
     rank = F.row_number().over(Window.partitionBy("item").orderBy(F.desc("score"), "user"))
     return best.withColumn("rank", rank).where(F.col("rank") <= top_n)
 
 
-def _columns(scorer: Scorer, again: bool, ids: Array, k: int, scene: Scene, fitted: Csr) -> Columns:
+def _columns(
+    scorer: Scorer, again: bool, ids: Array, k: int, scene: Scene, flagged: Array
+) -> Columns:
     """Each item's best among one block's users."""
-    best, place, blocks = empty(len(ids)), index_of(ids), scene.people.ids
+    best, place = empty(len(ids)), index_of(ids)
     asked = ids if len(ids) <= MOST_ITEMS else ids[:0]
     for people in scene.people.chunks(max(1, PAIRS // (len(asked) + 100))):
         scored = _scored(scorer, again, asked, scene, people).renumbered(place)
-        known = fitted.sizes[np.searchsorted(blocks, people.ids)] > 0
-        by_item = scored.where(np.repeat(known, scored.sizes)).transposed(len(ids))
+        served = (people.users.activity.events.sizes > 0) & ~np.isin(people.ids, flagged)
+        by_item = scored.where(np.repeat(served, scored.sizes)).transposed(len(ids))
         by_item = by_item._replace(columns=people.ids[by_item.columns])
         best = topk.best(concat_per_row([best, by_item]), k)
     return ranked_columns(best, ids, ("item", "user"))
@@ -65,6 +78,7 @@ def _scored(scorer: Scorer, again: bool, ids: Array, scene: Scene, people: Peopl
         np.tile(ids, height),
         np.ones(height * len(ids), np.float32),
     )
+    asked = asked.where(entry_numbers(people.users.barred, asked) < 0)
     if not again:
         asked = asked.where(entry_numbers(activity.events, asked) < 0)
     shares = scorer.score(evidence, union([evidence.candidates(again=again), asked]), again)

@@ -14,10 +14,10 @@ from trustrec_spark.config import Settings
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr
 from trustrec_spark.models import tables
-from trustrec_spark.models.activity import Clock, log_of
+from trustrec_spark.models.activity import Clock
 from trustrec_spark.models.attributes import attributes_of
 from trustrec_spark.models.catalogue import Catalogue
-from trustrec_spark.models.lists import ItemSignals, Recipe, item_signals
+from trustrec_spark.models.lists import ItemSignals, Recipe
 from trustrec_spark.models.neighbours import Neighbours, table_bytes
 from trustrec_spark.models.popularity import Popularity
 from trustrec_spark.models.tables import Factors
@@ -37,6 +37,7 @@ class _Light(NamedTuple):
     popularity: Popularity
     ratings: Array
     allowed: Array
+    eligible: Array
 
 
 class _Heavy(NamedTuple):
@@ -61,8 +62,11 @@ def items_for(
 
     Lists then draw on new items, and on as many of the most popular ones as can be shared.
     """
-    key = ("items", model.item_factors, model.item_signals, eligible, settings.lists)
-    shared, rest = data.blocks.once(key, partial(_shared, data, model, settings, eligible))
+    shared, rest = data.blocks.once(
+        "items",
+        partial(_shared, data, model, settings, eligible),
+        made_from=(model.item_factors, model.item_signals, eligible, settings.lists),
+    )
     clock = Recipe.of(data.facts, settings.lists, model.facts).clock
     own: Blocked[Fetched[_Heavy] | None] = fetch(rest, own_items) if rest else shared.grid.none()
     return zip_map(partial(_items, clock), shared, own)
@@ -76,11 +80,10 @@ def _shared(
     recipe = Recipe.of(data.facts, settings.lists, model.facts)
     attributes = attributes_of(data).value
     factors = tables.blocked_factors(data, model.item_factors, size, settings)
-    if model.item_signals is None:
-        signals = item_signals(recipe, log_of(data.blocks), size).cache()
-    else:
-        signals = tables.blocked_signals(data, model.item_signals)
-    light = zip_map(_light, factors, signals, eligible_blocks(data, eligible))
+    table = model.item_signals or tables.signals_of(data, recipe, settings)
+    signals = tables.blocked_signals(data, table)
+    allowed = eligible_blocks(data, listable(data, model, eligible))
+    light = zip_map(_light, factors, signals, allowed, eligible_blocks(data, eligible))
     heavy = zip_map(lambda f, s: _Heavy(f.lists, s.neighbours), factors, signals)
     row_bytes = 4 * settings.lists.rank
     if size * row_bytes + table_bytes(size, recipe.neighbours) <= SHARED_BYTES:
@@ -93,6 +96,14 @@ def _shared(
     parts = zip_map(partial(_head, size), heavy, grid.broadcast(head), grid.each()).collect()
     popular = Fetched(*map(concatenate, zip(*parts, strict=True)))
     return grid.broadcast(_Shared(attributes, known, popular)), heavy
+
+
+def listable(data: Dataset, model: Model, eligible: DataFrame | None) -> DataFrame | None:
+    """Each `item` that may be listed, or None for all: it is `eligible`, and not disliked."""
+    if model.item_signals is None or not data.facts.explicit:
+        return eligible
+    liked = model.item_signals.where("NOT disliked").select("item")
+    return liked if eligible is None else liked.join(eligible, "item", "left_semi")
 
 
 def eligible_blocks(data: Dataset, eligible: DataFrame | None) -> Blocked[Array]:
@@ -110,9 +121,8 @@ def ranked_columns(best: Csr, ids: Array, names: tuple[str, str]) -> Columns:
     return {names[0]: owners, "rank": best.ranks + 1, names[1]: best.columns, "score": best.values}
 
 
-def _light(factors: Factors, signals: ItemSignals, allowed: Array) -> _Light:
-    listable = allowed & ~signals.popularity.disliked
-    return _Light(signals.popularity, factors.ratings, listable)
+def _light(factors: Factors, signals: ItemSignals, allowed: Array, eligible: Array) -> _Light:
+    return _Light(signals.popularity, factors.ratings, allowed, eligible)
 
 
 def _head(size: int, heavy: _Heavy, head: Array, block: Block) -> tuple[Array, Array]:
@@ -121,7 +131,7 @@ def _head(size: int, heavy: _Heavy, head: Array, block: Block) -> tuple[Array, A
 
 
 def _items(clock: Clock, shared: _Shared, own: Fetched[_Heavy] | None) -> Items:
-    attributes, (known, ratings, allowed), heavy = shared
+    attributes, (known, ratings, allowed, eligible), heavy = shared
     if isinstance(heavy, Fetched):
         assert own is not None
         size = len(allowed)
@@ -129,6 +139,7 @@ def _items(clock: Clock, shared: _Shared, own: Fetched[_Heavy] | None) -> Items:
         factors[heavy.ids], factors[own.ids] = heavy.rows, own.rows.factors
         near = (spread(Fetched(own.ids, rows), size) for rows in own.rows.neighbours)
         heavy = _Heavy(factors, Neighbours(*near))
-    return Items(
-        Catalogue(clock, known, heavy.factors, attributes, heavy.neighbours, allowed), ratings
+    catalogue = Catalogue(
+        clock, known, heavy.factors, attributes, heavy.neighbours, allowed, eligible
     )
+    return Items(catalogue, ratings)

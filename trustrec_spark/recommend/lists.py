@@ -10,9 +10,10 @@ from pyspark.sql import DataFrame
 from trustrec_spark.blocks.frames import Columns, to_frame
 from trustrec_spark.blocks.values import Blocked, zip_map
 from trustrec_spark.config import Settings
+from trustrec_spark.errors import InputError
 from trustrec_spark.kernels import topk
 from trustrec_spark.kernels.ranking import rounded
-from trustrec_spark.kernels.sparse import Csr, empty, lookup
+from trustrec_spark.kernels.sparse import Csr, empty, entry_numbers
 from trustrec_spark.models.attributes import categories_of
 from trustrec_spark.models.scorer import Scorer
 from trustrec_spark.models.signals import USUAL_DEPTH, Evidence
@@ -50,7 +51,8 @@ class Lists:
         def chunk(people: People) -> Columns:
             evidence = Evidence(people.users, scene.items.catalogue, scene.votes)
             scored = self.scorer.score(evidence, evidence.candidates(again=True), again=True)
-            own = scored.where(lookup(people.users.activity.items, scored) > 0)
+            activity = people.users.activity
+            own = scored.where(entry_numbers(activity.items.where(activity.bought), scored) >= 0)
             best = topk.best(own.with_values(rounded(own.values)), self.settings.recommend.top_n)
             return ranked_columns(best, people.ids, ("user", "item"))
 
@@ -62,7 +64,11 @@ class Lists:
         scored = self.scorer.score(evidence, evidence.candidates(cut.depth, again), again)
         if self.facts.explicit:
             predicted = predictions_at(people.ratings, scene.items.ratings, scored)
-            wanted = np.interp((predicted - low) / (high - low), MIDDLE, [SUNK, 1])
+            # Those who took the item without rating it count as liking it, so that a few bad
+            # ratings cannot sink a bestseller.
+            height = np.clip((predicted - low) / (high - low), 0, 1)
+            height += (1 - height) * evidence.items.unrated_share[scored.columns]
+            wanted = np.interp(height, MIDDLE, [SUNK, 1])
             # A newcomer's prediction is little more than the item's mean, which the ranker knows.
             wanted[np.repeat(people.users.newcomer, scored.sizes)] = 1
             scored = scored.with_values(scored.values * wanted)
@@ -87,6 +93,7 @@ def recommend(
 
     If they are given, only items in `eligible` enter a list, and no (user, item) in `excluded`.
     """
+    check_rules(data, settings)
     grid, capped = data.blocks.grid, settings.recommend.max_per_category
     categories = grid.broadcast(categories_of(data) if capped else empty(data.facts.items))
     near: Blocked[Neighbourhood | None] = grid.none()
@@ -108,6 +115,16 @@ def buy_again(
     """The BUY_AGAIN table: of what each user has bought, what they are likeliest to buy next."""
     scene = scenes(data, trust, model, settings, eligible, excluded)
     return to_frame(scene.map(_lists(data, model, settings).again), BUY_AGAIN)
+
+
+def check_rules(data: Dataset, settings: Settings) -> None:
+    """A rule that cannot apply is a stop, since the lists would look as if it had."""
+    if settings.recommend.max_per_category and data.items.where("size(categories) > 0").isEmpty():
+        raise InputError(
+            "recommend.max_per_category is set, but no item has a category. Give --items with a "
+            "column of them, name that column with --set items.columns.categories=NAME, or leave "
+            "the setting out."
+        )
 
 
 def _lists(data: Dataset, model: Model, settings: Settings) -> Lists:

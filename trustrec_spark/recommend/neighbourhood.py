@@ -10,7 +10,7 @@ from trustrec_spark.blocks.exchange import Fetched, fetch
 from trustrec_spark.blocks.values import Blocked, zip_map
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.sparse import Csr, entry_numbers, product_at, stack, union
-from trustrec_spark.models.trustees import trust_matrix, votes_of
+from trustrec_spark.models.trustees import Votes, trust_matrix
 from trustrec_spark.schemas import DataFacts, Dataset, Model
 
 CHUNK_USERS = 2_000
@@ -50,9 +50,8 @@ class Neighbourhood(NamedTuple):
             parts.append(topk.best(at.with_values(some.predictions(at)), k))
         return stack(parts)
 
-    def liked(self, facts: DataFacts) -> Fetched[Csr]:
-        scale = facts.real_scale
-        return Fetched(self.ratings.ids, votes_of(self.ratings.rows, scale))
+    def liked(self, facts: DataFacts) -> Votes:
+        return Votes.of(self.ratings, facts.real_scale, with_one_way=True)
 
 
 def neighbourhoods(data: Dataset, trust: DataFrame, model: Model) -> Blocked[Neighbourhood]:

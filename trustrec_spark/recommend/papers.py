@@ -45,7 +45,7 @@ def list_columns(
         theirs = near.predictions(best)
         predicted = np.where(np.isnan(theirs), predicted, theirs)
         reason = np.where(np.isnan(theirs), reasons.POPULAR, reasons.TRUSTED_USERS)
-        via = reasons.named(users.trustees.declared, near.liked(facts), best, 1.0, facts.items)
+        via = reasons.named(users.trustees, near.liked(facts), best, facts.items)
     return {
         **ranked_columns(best, people.ids, ("user", "item")),
         "predicted_rating": np.clip(predicted, *facts.scale),

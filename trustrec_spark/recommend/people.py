@@ -12,14 +12,15 @@ from trustrec_spark.blocks.frames import sparse_blocks
 from trustrec_spark.blocks.values import Block, Blocked, zip_map
 from trustrec_spark.config import Settings
 from trustrec_spark.kernels import Array
-from trustrec_spark.kernels.sparse import Csr, empty
+from trustrec_spark.kernels.dense import gram
+from trustrec_spark.kernels.sparse import Csr, empty, union
 from trustrec_spark.models import tables
 from trustrec_spark.models.activity import Log, log_of
 from trustrec_spark.models.folding import Folding
 from trustrec_spark.models.lists import Recipe
 from trustrec_spark.models.signals import Users
 from trustrec_spark.models.tables import Factors
-from trustrec_spark.models.trustees import Trustees, trustees_of, votes_of
+from trustrec_spark.models.trustees import Trustees, Votes, trustees_of
 from trustrec_spark.recommend.items import Items, items_for
 from trustrec_spark.schemas import Dataset, Model
 
@@ -45,7 +46,7 @@ class Scene(NamedTuple):
 
     people: People
     items: Items
-    votes: Fetched[Csr]  # of the people's trustees
+    votes: Votes  # of the people's trustees
 
 
 def scenes(
@@ -60,18 +61,21 @@ def scenes(
     blocks, facts = data.blocks, data.facts
     recipe = Recipe.of(facts, settings.lists, model.facts)
     grid, folding = blocks.grid, Folding.of(facts, model.facts, settings)
-    own, clean = log_of(blocks.whole or blocks), log_of(blocks)
+    own = log_of(blocks.whole or blocks)
     touched = own.map(lambda log: np.concatenate([log.ratings.columns, log.history.kinds.columns]))
     items = items_for(data, model, settings, eligible, touched)
 
     def voting(trustees: Trustees, log: Log) -> Trustees:
         return trustees.voting(log.ratings.sizes + log.history.kinds.sizes == 0)
 
-    trustees = zip_map(voting, trustees_of(data, trust), own)
-    votes: Blocked[Fetched[Csr]] = grid.each().map(lambda _: Fetched(np.zeros(0, int), empty(0)))
+    def votes(events: Fetched[Csr], voters: Trustees) -> Votes:
+        return Votes.of(events, recipe.scale, with_one_way=len(voters.one_way.columns) > 0)
+
+    trustees = zip_map(voting, trustees_of(data, trust, settings.network), own)
+    theirs: Blocked[Fetched[Csr]] = grid.each().map(lambda _: Fetched(np.zeros(0, int), empty(0)))
     if facts.links and settings.lists.ranking == "blend":
-        cast = clean.map(lambda log: votes_of(log.ratings, recipe.scale))
-        votes = fetch(cast, trustees.map(lambda some: some.pulls.columns))
+        voters = trustees.map(lambda some: np.concatenate([rows.columns for rows in some]))
+        theirs = fetch(blocks.ratings, voters)
     barred: Blocked[Csr | None] = grid.none()
     if excluded is not None:
         barred = sparse_blocks(grid, excluded.select("user", "item", F.lit(1)), facts.users)
@@ -89,12 +93,13 @@ def scenes(
         if len(left_out):
             of_items = Factors(given.ratings, given.catalogue.factors)
             factors = Factors(*(rows.copy() for rows in factors))
-            anew = folding.factors(log.ratings.take(left_out), of_items)
+            anew = folding.factors(log.ratings.take(left_out), of_items, gram(of_items.lists))
             factors.ratings[left_out], factors.lists[left_out] = anew
-        never = empty(fitted.height) if never is None else never
-        users = Users(recipe.activity(log), factors.lists, trusted, never)
+        activity = recipe.activity(log)
+        never = activity.returned if never is None else union([never, activity.returned])
+        users = Users(activity, factors.lists, trusted, never)
         return People(block.ids(facts.users), users, factors.ratings)
 
     factors = tables.blocked_factors(data, model.user_factors, facts.users, settings)
     found = zip_map(people, own, blocks.ratings, factors, trustees, barred, items, grid.each())
-    return zip_map(Scene, found, items, votes)
+    return zip_map(Scene, found, items, zip_map(votes, theirs, trustees))

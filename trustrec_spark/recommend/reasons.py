@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from trustrec_spark.blocks.exchange import Fetched
 from trustrec_spark.blocks.frames import Columns, array_column
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.signals import backers, largest_terms, most_alike
-from trustrec_spark.kernels.sparse import Csr, offsets, product_at
+from trustrec_spark.kernels.sparse import Csr, entry_numbers, offsets, product_at
 from trustrec_spark.models.signals import Evidence
+from trustrec_spark.models.trustees import Trustees, Votes
 from trustrec_spark.schemas import DataFacts
 
 REASONS = pa.array(["popular", "trusted_users", "taste"])
@@ -19,7 +19,10 @@ NAMED_USERS = 3
 def of_the_ranker(facts: DataFacts, evidence: Evidence, best: Csr) -> Columns:
     """The reason is taste where an item of the user's own led here, and else their trustees."""
     items, activity, votes = evidence.items, evidence.users.activity, evidence.votes
-    liked = evidence.history.where(activity.liked(facts.real_scale))
+    # What the rules keep out of a user's list is not named as a reason either.
+    own, barred = activity.items, evidence.users.barred
+    nameable = items.eligible[own.columns] & (entry_numbers(barred, own) < 0)
+    liked = evidence.history.where(activity.liked(facts.real_scale) & nameable)
     because = np.full(len(best.columns), -1, np.int32)
     for table in (items.neighbours.alike, items.neighbours.together, items.neighbours.ease):
         because[because < 0] = largest_terms(liked, table, best.where(because < 0), items.size)
@@ -31,15 +34,17 @@ def of_the_ranker(facts: DataFacts, evidence: Evidence, best: Csr) -> Columns:
     has_taste = np.repeat(activity.items.sizes > 0, best.sizes) & (best.values > 0)
     has_taste &= evidence.by_factors(best) > 0
     reason = np.select([because >= 0, trusted, has_taste], [TASTE, TRUSTED_USERS, TASTE], POPULAR)
-    via = named(evidence.users.trustees.declared, votes, best, 1.0, items.size)
+    via = named(evidence.users.trustees, votes, best, items.size)
     return columns(reason, via, because)
 
 
-def named(trustees: Csr, rows: Fetched[Csr], best: Csr, least: float, items: int) -> Csr:
-    """For each place in a list, the most trusted few whose row has its item at `least`."""
-    voters = rows.renumber(topk.best(trustees, trustees.sizes.max(initial=1)))
-    found = backers(voters, rows.rows, best, least, NAMED_USERS, items)
-    users = rows.ids[found[found >= 0]].astype(np.int32)
+def named(trustees: Trustees, votes: Votes, best: Csr, items: int) -> Csr:
+    """For each place in a list, the most trusted few who liked its item."""
+    voters = votes.of_named(trustees)
+    by_id = np.lexsort([votes.users[voters.columns], -voters.values, voters.row_of_entry])
+    voters = Csr(voters.starts, voters.columns[by_id], voters.values[by_id])
+    found = backers(voters, votes.rows, best, 1.0, NAMED_USERS, items)
+    users = votes.users[found[found >= 0]].astype(np.int32)
     return Csr(offsets((found >= 0).sum(axis=1)), users, np.ones(len(users), np.float32))
 
 

@@ -1,6 +1,8 @@
 """The aggregates behind a run's report. Their size does not grow with the data."""
 
 from collections import Counter
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 from pyspark.sql import functions as F
@@ -9,7 +11,7 @@ from trustrec_spark import threads
 from trustrec_spark.explain import REASONS, labels, told
 from trustrec_spark.store import Run
 
-TARGETS, SAMPLE_LENGTH = 8, 5
+TARGETS, HELD_BACK, SAMPLE_LENGTH = 8, 20, 5
 
 
 def summarise(run: Run) -> dict[str, Any]:
@@ -23,7 +25,7 @@ def summarise(run: Run) -> dict[str, Any]:
         by_reason.collect,
         lambda: _network(run),
         lambda: _targets(run) if flagged else [],
-        lambda: _held_back(run) if run.size("shilling", "held_back") else [],
+        lambda: held_back(run),
     )
     users, ranks = sorted({user for _, _, user in reasons}), [*range(1, SAMPLE_LENGTH + 1)]
     rows = run.rows("recommend", "recommendations", user=users, rank=ranks)
@@ -47,9 +49,12 @@ def summarise(run: Run) -> dict[str, Any]:
     }
 
 
-def _held_back(run: Run) -> list[dict[str, Any]]:
-    largest = run.table("shilling", "held_back").orderBy(F.desc("accounts"), "item")
-    return [row.asDict() for row in largest.head(TARGETS)]
+def held_back(run: Run) -> list[dict[str, Any]]:
+    """For each action, its items with the most accounts."""
+    rows = run.rows("recommend", "held_back") if run.size("recommend", "held_back") else []
+    rows.sort(key=lambda row: (row["action"], -row["accounts"], row["item"]))
+    by_action = groupby(rows, itemgetter("action"))
+    return [row for _, group in by_action for row in islice(group, HELD_BACK)]
 
 
 def _targets(run: Run) -> list[dict[str, Any]]:

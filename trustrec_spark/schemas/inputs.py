@@ -8,6 +8,7 @@ USERS = "user int, user_id {id}, attributes map<string,string>"
 ITEMS = (
     "item int, item_id {id}, title string, categories array<string>, attributes map<string,string>"
 )
+VALUE_SEPARATOR = "\x1f"  # between the values of an attribute that has several
 # One row per pair. `rating` is null for interest without a rating (a purchase beside real ratings,
 # "read but not rated"), and the pseudo-rating when there are only purchases. `quantity` is null
 # for a pair that was never bought. `time` is the rating's or first purchase's, in epoch seconds.
@@ -18,9 +19,11 @@ LABELS = "user int, fake boolean"
 REJECTED = "source string, row string, reason string"
 # One row for each row of the purchases, so that order and repeats are kept. `kind` is a place in
 # KINDS, `basket` is shared by the rows of one order, and a guest's `user` is null. `quantity` is
-# never below 0. A purchase that was later refunded is here, with its refund, but not in EVENTS.
+# as it was written. A purchase that was later refunded is here, with its refund, but not in EVENTS.
 HISTORY = "user int, item int, time long, kind byte, quantity float, basket long"
 KINDS = ("purchase", "view", "cart", "wishlist", "remove", "refund")
+PURCHASE, VIEW, REFUND = (KINDS.index(kind) for kind in ("purchase", "view", "refund"))
+BROWSED = tuple(KINDS.index(kind) for kind in ("view", "cart", "wishlist"))
 LIKED = 0.6  # of the way up the rating scale
 
 
@@ -53,4 +56,17 @@ class DataFacts(BaseModel):
     @property
     def history_matters(self) -> bool:
         """Whether the history says anything that the events do not."""
-        return bool(self.repeats or self.kinds.keys() - {KINDS[0]})
+        beside_ratings = self.explicit and self.kinds
+        return bool(self.repeats or beside_ratings or self.kinds.keys() - {KINDS[PURCHASE]})
+
+    @property
+    def all_paid(self) -> bool:
+        """Whether every event is a purchase."""
+        return not (self.explicit or "ratings" in self.sources or self.only_browsed)
+
+    @property
+    def only_browsed(self) -> bool:
+        """Whether nothing was rated or bought, so that views, carts and wishes are the events."""
+        return (
+            bool(self.kinds) and KINDS[PURCHASE] not in self.kinds and "ratings" not in self.sources
+        )

@@ -47,4 +47,4 @@ class Model:
     user_factors: DataFrame
     item_factors: DataFrame
     facts: ModelFacts
-    item_signals: DataFrame | None = None  # for lists by the ranker
+    item_signals: DataFrame | None = None  # an earlier release kept them only for the ranker

@@ -4,6 +4,7 @@ import os
 import sys
 from typing import IO, Any
 
+import pyspark
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
@@ -51,6 +52,7 @@ def start(
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     gateway = None if submitted else _launch(input_bytes, log, graphframes)
     SparkContext._ensure_initialized(gateway=gateway)
+    _check_java(pyspark.__version__, SparkContext._jvm)
     conf, defaults = SparkConf(), dict(EVERYWHERE)
     if (conf.get("spark.master") or "local").startswith("local"):
         os.environ["PYSPARK_PYTHON"] = sys.executable
@@ -65,13 +67,26 @@ def start(
     spark = SparkSession.builder.appName("trustrec").config(conf=conf).getOrCreate()
     # A task that reads a DataFrame as an RDD sees these properties, and not the session's settings.
     spark.sparkContext.setLocalProperty(ICU_CASES, conf.get(ICU_CASES, "false"))
+    # If the JVM is killed, this thread would print a traceback beside the error that says so.
+    context: Any = spark.sparkContext
+    context._accumulatorServer.handle_error = lambda *_: None
     return spark
 
 
 def check(spark: Any) -> None:
-    """Stop before any work if this is not a classic session."""
+    """Stop before any work if this is not a classic session, or its Java is too new for it."""
     if not hasattr(spark, "_jsc"):
         raise InputError(NO_CONNECT)
+    _check_java(spark.version, spark._jvm)
+
+
+def _check_java(spark_version: str, jvm: Any) -> None:
+    java = jvm.System.getProperty("java.specification.version")
+    if spark_version.startswith("3.") and float(java) >= 21:
+        raise InputError(
+            f"Spark {spark_version} cannot use Arrow on Java {java}, and trustrec needs Arrow. "
+            "Set JAVA_HOME to a Java 17, or use Spark 4."
+        )
 
 
 def need_graphframes(spark: Any) -> None:

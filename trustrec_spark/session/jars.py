@@ -29,7 +29,7 @@ def java() -> str:
     program = shutil.which(Path(home, "bin", "java") if home else "java")
     if program is None:
         where = f"in JAVA_HOME ({home})" if home else "on PATH"
-        raise InputError(f"There is no Java {where}. Install Java 17 or 21, or set JAVA_HOME.")
+        raise InputError(f"There is no Java {where}. Install Java 17, or set JAVA_HOME.")
     return str(program)
 
 

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.schemas import Dataset
+from trustrec_spark.shilling.paper import LINK_FEATURES
 from trustrec_spark.shilling.surges import EDGES
 
 log = logging.getLogger(__name__)
@@ -15,10 +16,11 @@ MAX_EXAMPLES = 100_000
 REASON = "Rates in the way of the accounts labelled fake, or rates the same items."
 
 
-def learn(data: Dataset, min_labels: int) -> DataFrame | None:
-    """Each unlabelled rater's chance `learned` of being fake, or None with too few labels."""
-    if not data.may_have("labels") or data.labels.isEmpty():
-        return None
+def learn(data: Dataset, measured: DataFrame, min_labels: int) -> DataFrame | None:
+    """Each unlabelled rater's chance `learned` of being fake, or None with too few labels.
+
+    `measured` has each user's DTC, PTP and TS. Their DGC is the mean of `rating - mean` below.
+    """
     labels = data.labels.join(data.events.where("rating IS NOT NULL"), "user", "left_semi")
     fakes, total = labels.agg(F.count_if("fake"), F.count("*")).collect()[0]
     if min(fakes, total - fakes) < min_labels:
@@ -28,7 +30,7 @@ def learn(data: Dataset, min_labels: int) -> DataFrame | None:
     from pyspark.ml.classification import RandomForestClassifier
     from pyspark.ml.functions import vector_to_array
 
-    users = settled(_features(data, fakes / total), "user")
+    users = settled(_features(data, measured, fakes / total), "user")
     # One partition in one order, so that the forest's draws do not depend on the cluster.
     examples = users.where("label IS NOT NULL").orderBy(F.xxhash64("user"), "user")
     forest = RandomForestClassifier(numTrees=50, maxDepth=6, featureSubsetStrategy="onethird")
@@ -39,7 +41,7 @@ def learn(data: Dataset, min_labels: int) -> DataFrame | None:
     return judged.select("user", _rebased(judged, fakes / total).alias("learned"))
 
 
-def _features(data: Dataset, fake_share: float) -> DataFrame:
+def _features(data: Dataset, measured: DataFrame, fake_share: float) -> DataFrame:
     """user, label and features. `company` is the share of fakes among an item's other raters."""
     from pyspark.ml.feature import VectorAssembler
 
@@ -68,7 +70,10 @@ def _features(data: Dataset, fake_share: float) -> DataFrame:
         .groupBy("user", "label")
         .agg(*(F.round(F.expr(feature), 6).alias(name) for name, feature in named.items()))
     )
-    assembler = VectorAssembler(inputCols=list(named), outputCol="features")
+    if data.facts.links:
+        of_links = (F.round(name, 6).alias(name) for name in LINK_FEATURES)
+        users = users.join(measured.select("user", *of_links), "user", "inner")
+    assembler = VectorAssembler(inputCols=users.columns[2:], outputCol="features")
     return assembler.transform(users).select("user", "label", "features")
 
 

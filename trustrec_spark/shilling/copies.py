@@ -35,7 +35,7 @@ class Rarity(NamedTuple):
     place: Array  # of each item, the rarest first
     share: Array  # of all events, by place
     unique: int  # places of items with one user or none
-    users: int
+    users: int  # who have events
     rated: bool  # whether the values are ratings
 
     @classmethod
@@ -65,9 +65,8 @@ def _sketch(profiles: Csr, excluded: Array, rarity: Rarity, block: Block) -> Ske
     placed = profiles._replace(columns=rarity.place[profiles.columns])
     placed = placed.where(placed.columns >= rarity.unique)
     rarest = placed.at(best_entries(placed.with_values(-placed.columns), SKETCH))
-    return Sketches(
-        block.ids(rarity.users), placed.sizes, profiles.sizes - placed.sizes, excluded, rarest
-    )
+    users = block.ids(profiles.height * block.count)
+    return Sketches(users, placed.sizes, profiles.sizes - placed.sizes, excluded, rarest)
 
 
 def _to_keys(sketches: Sketches, blocks: int) -> list[Sketches]:

@@ -6,6 +6,7 @@ import numpy as np
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from trustrec_spark import session
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config.shilling import ShillingSettings
 from trustrec_spark.kernels import Array
@@ -24,6 +25,7 @@ def clustering(links: DataFrame, max_links: int) -> DataFrame:
     """
     from graphframes import GraphFrame  # a run without links does not need it
 
+    session.need_graphframes(links.sparkSession)
     turn = F.row_number().over(
         Window.partitionBy("truster").orderBy(F.xxhash64("trustee"), "trustee")
     )

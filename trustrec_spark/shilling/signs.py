@@ -16,13 +16,16 @@ WORDS = (  # what the bearers of each sign have in common
     "look drawn by a script",
     "have mostly obscure items",
     "have little but best-sellers",
+    "were active for a week at most",
     "are near copies of other accounts",
     "have few other items",
-    "were active for a week at most",
     "are trusted by nobody",
-    "are trusted by nobody, and look scripted or copied",
+    "look scripted or copied",
 )
-COPIED = 3  # those before it are a matter of taste, which the second look can clear
+SCRIPTED, OBSCURE, MAINSTREAM, BRIEF_LIFE, COPIED, FEW_ITEMS, UNTRUSTED, MADE = range(len(WORDS))
+OF_TASTE = [SCRIPTED, OBSCURE, MAINSTREAM, BRIEF_LIFE]  # which the second look can clear
+# From the sign that established users are least likely to bear.
+BY_SPECIFICITY = (FEW_ITEMS, BRIEF_LIFE, COPIED, MADE, SCRIPTED, OBSCURE, MAINSTREAM, UNTRUSTED)
 
 
 class Evidence(NamedTuple):
@@ -37,7 +40,7 @@ def signs(profiles: Csr, times: Array, evidence: Evidence, trusted: Array) -> Ar
     """User × sign, in the order of WORDS."""
     copied, short = evidence.odds[:, 1] > 0, profiles.sizes <= SHORT
     brief, both = _brief(profiles, times), ~trusted & (evidence.unusual[:, 0] | copied)
-    return np.column_stack([evidence.unusual, copied, short, brief, ~trusted, both])
+    return np.column_stack([evidence.unusual, brief, copied, short, ~trusted, both])
 
 
 def trusted_by(links: Blocked[Csr], trusters: Blocked[Array]) -> Blocked[Array]:

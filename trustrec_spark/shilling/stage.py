@@ -1,7 +1,6 @@
 """The shilling stage: measure everyone, apply a rule, and give the moderator the last word."""
 
 import logging
-from collections.abc import Sequence
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -9,7 +8,7 @@ from pyspark.sql import functions as F
 
 from trustrec_spark import threads
 from trustrec_spark.blocks.exchange import Fetched, fetch
-from trustrec_spark.blocks.frames import Columns, to_frame
+from trustrec_spark.blocks.frames import Columns, sparse_blocks, to_frame
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.blocks.values import Block, Blocked, in_one_task, zip_map
 from trustrec_spark.config.shilling import ShillingSettings
@@ -22,7 +21,8 @@ from trustrec_spark.similarity.users import Similarity, Users
 log = logging.getLogger(__name__)
 _FINDINGS = (
     "user int, linked boolean, ptp double, ts double, suspicion double, reason string, "
-    "target_item int, held_items array<int>, held_reasons array<string>"
+    "target_item int, held_items array<int>, counted_items array<int>, surge_items array<int>, "
+    "surge_reasons array<string>"
 )
 
 
@@ -39,7 +39,11 @@ def find_suspects(data: Dataset, settings: ShillingSettings) -> DataFrame:
         users = users.withColumn("dtc", F.lit(0.0))
     if settings.rule == "paper":
         users = paper.two_steps(settled(users, "user"), settings)
-    if settings.rule == "default" and (learned := classifier.learn(data, settings.min_labels)):
+    learned = None
+    if settings.rule == "default" and data.may_have("labels") and not data.labels.isEmpty():
+        users = settled(users, "user")
+        learned = classifier.learn(data, users, settings.min_labels)
+    if learned is not None:
         reason = F.coalesce("reason", F.when(F.col("learned") >= 0.5, classifier.REASON))
         users = users.join(learned, "user", "left").withColumns(
             {"reason": reason, "suspicion": F.coalesce("learned", "suspicion")}
@@ -48,12 +52,17 @@ def find_suspects(data: Dataset, settings: ShillingSettings) -> DataFrame:
 
 
 def held_back(suspects: DataFrame) -> DataFrame:
-    """HELD_BACK: each item with events that are kept out, and the number of their accounts."""
-    return (
-        suspects.selectExpr("inline(arrays_zip(held_items, held_reasons))")
-        .toDF("item", "reason")
-        .groupBy("item")
-        .agg(F.count("*").alias("accounts"), F.min("reason").alias("reason"))
+    """HELD_BACK for each item whose surge was capped or reported."""
+    events = suspects.selectExpr(
+        "flagged", "held_items", "counted_items", "inline(arrays_zip(surge_items, surge_reasons))"
+    ).withColumnsRenamed({"surge_items": "item", "surge_reasons": "reason"})
+    free = F.expr("array_contains(held_items, item)")
+    counted = ~F.col("flagged") & (~free | F.expr("array_contains(counted_items, item)"))
+    return events.groupBy("item").agg(
+        F.count("*").alias("accounts"),
+        F.min("reason").alias("reason"),
+        F.when(F.bool_or(free), "capped").otherwise("reported").alias("action"),
+        F.count_if(counted).alias("counted"),
     )
 
 
@@ -78,8 +87,10 @@ def _from_blocks(data: Dataset, settings: ShillingSettings) -> DataFrame:
     blocks, facts = data.blocks, data.facts
     links = blocks.links.map(lambda rows: rows.where(rows.values > 0))
     if settings.rule == "default":
-        released = _dense_ids(data, settings.released_items)
-        found = rule.judge(*blocks.events, links, facts, released)
+        released = data.numbers_of(settings.released_items)
+        if unknown := [item_id for item_id in settings.released_items if item_id not in released]:
+            log.warning("shilling.released_items: the data has no item %s", ", ".join(unknown))
+        found = rule.judge(_accounts(data, links), facts, list(released.values()))
     else:
         found = links.map(
             lambda rows: {"suspicion": np.zeros(rows.height), **findings.nothing(rows.height)}
@@ -112,15 +123,13 @@ def _pair_features(
     return zip_map(measure, users, fetch(users, links.map(lambda rows: rows.columns)), stats, links)
 
 
-def _dense_ids(data: Dataset, item_ids: Sequence[str]) -> list[int]:
-    """An item may have left the catalogue since it was released, so an unknown id is no error."""
-    if not item_ids:
-        return []
-    named = data.items.select(F.col("item_id").cast("string").alias("item_id"), "item")
-    found = {row.item_id: row.item for row in named.where(named.item_id.isin(*item_ids)).collect()}
-    if unknown := [item_id for item_id in item_ids if item_id not in found]:
-        log.warning("shilling.released_items: the data has no item %s", ", ".join(unknown))
-    return list(found.values())
+def _accounts(data: Dataset, links: Blocked[Csr]) -> Blocked[rule.Accounts]:
+    blocks, fake = data.blocks, links.map(lambda rows: np.zeros(rows.height, bool))
+    if data.may_have("labels"):
+        labelled = data.labels.where("fake").select("user", F.lit(0), F.lit(1))
+        rows = sparse_blocks(blocks.grid, labelled, data.facts.users)
+        fake = rows.map(lambda own: own.sizes > 0)
+    return zip_map(rule.Accounts, *blocks.events, blocks.paid, links, fake)
 
 
 def _with_last_word(users: DataFrame) -> DataFrame:
@@ -135,5 +144,5 @@ def _with_last_word(users: DataFrame) -> DataFrame:
         "CASE fake WHEN true THEN 'Labelled fake.' WHEN false THEN 'Labelled genuine.' "
         "ELSE reason END AS reason",
         f"if({flagged}, target_item, NULL) AS target_item",
-        *(f"if(NOT fake, array(), {held}) AS {held}" for held in ("held_items", "held_reasons")),
+        *(f"if(NOT fake, array(), {held}) AS {held}" for held in findings.LISTS),
     )

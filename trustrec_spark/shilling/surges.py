@@ -8,18 +8,18 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import kl_div
+from scipy.special import kl_div, lambertw
 
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr, from_entries
 from trustrec_spark.schemas import DataFacts
 
 EDGES = (0.1, 0.25, 0.75, 0.9)  # of the five bands of ratings, as shares of the scale
-ANY, BOTTOM, TOP, BANDS = 0, 1, len(EDGES) + 1, len(EDGES) + 2
+ANY, BOTTOM, LOW, TOP, BANDS = 0, 1, 2, len(EDGES) + 1, len(EDGES) + 2
 UNANIMOUS = 0.9
 PEERS, PEER_QUANTILE = 20, 0.9  # peers on either side, and how high a share is normal among them
 FEWEST, RATIO = 5, 3  # bearers, and their ratio to the expected number
-LARGE_SHARE, LARGE_RATIO, LARGE_SURPRISE = 0.005, 5, 6
+LARGE_RATIO, LARGE_SURPRISE = 5, 6
 
 
 class Surges(NamedTuple):
@@ -28,7 +28,8 @@ class Surges(NamedTuple):
     items: Array
     bands: Array
     signs: Array  # surge × sign: whether it passes the test
-    large: Array  # likewise, whether the bearers are most raters, and enough to move the lists
+    large: Array  # likewise, whether the bearers are so many that they are capped
+    unnoticed: Array  # likewise, the most bearers that would not be
 
     def raters(self, rows: Csr, borne: Array, items: int) -> Csr:
         """From `banded` rows, the surges that each user is in: 1 with one of its signs, else 0."""
@@ -61,7 +62,7 @@ def tally(rows: Csr, signs: Array, items: int) -> Array:
     return counts
 
 
-def find(counts: Array, users: int, chance: float) -> Surges:
+def find(counts: Array, chance: float) -> Surges:
     """The surges in a `tally`: k bearers for E expected, and `k·ln(k/E) − k + E > chance`.
 
     Ratings sharpen the test. It is also made at each end of the scale, where a nuke on a popular
@@ -69,41 +70,69 @@ def find(counts: Array, users: int, chance: float) -> Surges:
     """
     items = np.flatnonzero(counts[:, ANY, -1])
     bearers, raters = counts[items, :, :-1], counts[items, :, -1:]
-    expected = np.full(bearers.shape, np.inf, np.float32)
+    expected, ceiling = np.full((2, *bearers.shape), np.inf, np.float32)
     for band, sign in product((ANY, BOTTOM, TOP), range(bearers.shape[2])):
-        expected[:, band, sign] = _expected(bearers[:, band, sign], raters[:, band, 0])
+        found = _expected(bearers[:, band, sign], raters[:, band, 0])
+        expected[:, band, sign], ceiling[:, band, sign] = found
     rows, bands = np.nonzero((bearers >= RATIO * expected).any(axis=2))
-    k, expected, raters = bearers[rows, bands], expected[rows, bands], raters[rows, bands]
+    k, expected, others = (
+        bearers[rows, bands],
+        expected[rows, bands],
+        (raters - bearers)[rows, bands],
+    )
     surprise = np.where(k >= RATIO * expected, kl_div(k, np.minimum(expected, k)), 0) - chance
-    least = np.maximum(LARGE_RATIO * expected, np.maximum(LARGE_SHARE * users, raters / 2))
-    large = (k > least) & (surprise > LARGE_SURPRISE)
+    large = k > _unnoticed(expected, others, chance)
+    unnoticed = _unnoticed(ceiling[rows, bands], others, chance)
     by_band = bearers[rows, :, surprise.argmax(axis=1)]
     agreed = by_band >= UNANIMOUS * by_band[:, :1]
     bands = np.where(bands == ANY, (agreed * np.arange(BANDS)).max(axis=1), bands)
     pull = (surprise.clip(0) * k).max(axis=1) / counts[items[rows], ANY, -1]
     order = np.argsort(-pull, kind="stable")[: np.count_nonzero(pull)]
-    return Surges(items[rows[order]], bands[order], surprise[order] > 0, large[order])
+    passed = surprise[order] > 0
+    return Surges(items[rows[order]], bands[order], passed, large[order], unnoticed[order])
 
 
-def _expected(bearers: Array, raters: Array) -> Array:
-    """The bearers of a sign that each item's peers lead one to expect; infinite with too few."""
+def _unnoticed(expected: Array, others: Array, chance: float) -> Array:
+    """The most bearers that are no large surge: not most raters, or not far enough above E."""
+    tested = np.isfinite(expected)
+    e = np.where(tested, expected, 1).astype(float)
+    # The k at which `k·ln(k/E) − k + E` reaches the bar.
+    surprising = e * np.exp(1 + lambertw((chance + LARGE_SURPRISE - e) / (np.e * e)).real)
+    most = np.max([surprising, LARGE_RATIO * e, others, np.full_like(e, FEWEST - 1)], axis=0)
+    return np.where(tested, np.floor(most), np.inf)
+
+
+def _expected(bearers: Array, raters: Array) -> tuple[Array, Array]:
+    """The bearers of a sign that each item's peers lead one to expect; infinite with too few.
+
+    Peers are noisy, so that number can fall as an item gains raters. The second result cannot:
+    it takes the highest odds that the peers of any smaller item have.
+    """
     others = raters - bearers + 1
     odds, overall = bearers / others, bearers.sum() / (raters.sum() - bearers.sum() + 1)
     # Where most events bear a sign, as where links are few, an item can lack others by chance.
     tested = (bearers >= FEWEST) & (odds >= RATIO * overall) & (overall <= RATIO)
+    if not tested.any():
+        return np.full(len(bearers), np.inf), np.full(len(bearers), np.inf)
 
-    def among_peers(sizes: Array, quantile: float, least: int = 0) -> Array:
-        order, usual = np.argsort(sizes, kind="stable"), np.full(len(sizes), np.inf)
+    def among_peers(sizes: Array, wanted: Array, quantile: float, least: int = 0) -> Array:
+        """By size, a quantile of the odds of the items around that size. 0 where not `wanted`."""
+        order, usual = np.argsort(sizes, kind="stable"), np.zeros(sizes.max() + 1)
         order = order[sizes[order] >= least]
         ordered, theirs = sizes[order], odds[order]
-        for size in np.unique(sizes[tested]):
+        for size in np.unique(sizes[wanted]):
             first, last = np.searchsorted(ordered, np.array([size, size + 1], sizes.dtype))
-            peers = theirs[max(first - PEERS, 0) : last + PEERS]
-            usual[order[first:last]] = np.quantile(peers, quantile)
+            usual[size] = np.quantile(theirs[max(first - PEERS, 0) : last + PEERS], quantile)
         return usual
 
-    if not tested.any():
-        return np.full(len(bearers), np.inf)
+    usual = among_peers(others, others <= others[tested].max(), PEER_QUANTILE)
+    by_others = np.arange(len(usual)) * usual
     # Where all items of a size have little but bearers, few other raters means nothing.
-    usual = np.maximum(among_peers(others, PEER_QUANTILE), among_peers(raters, 0.5, FEWEST))
-    return np.where(tested, others * np.maximum(usual, overall), np.inf)
+    up_to_largest = (raters >= FEWEST) & (raters <= raters[tested].max())
+    odds_by_raters = np.maximum(among_peers(raters, up_to_largest, 0.5, FEWEST), overall)
+
+    def expected(of_others: Array, of_raters: Array) -> Array:
+        return np.where(tested, np.maximum(of_others[others], others * of_raters[raters]), np.inf)
+
+    ceilings = np.maximum.accumulate(by_others), np.maximum.accumulate(odds_by_raters)
+    return expected(by_others, odds_by_raters), expected(*ceilings)

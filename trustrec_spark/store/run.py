@@ -21,7 +21,7 @@ from trustrec_spark.errors import DamagedRun, InputError
 from trustrec_spark.schemas import DataFacts, Dataset, Layout, Model, ModelFacts
 from trustrec_spark.store import tables
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LATEST, MANIFEST, REPORT, OWNER = "LATEST", "manifest.json", "report.html", "_owner"
 ONE_TASK_ROWS = 300_000
 BROADCAST_FLAGGED = 1_000_000
@@ -188,7 +188,7 @@ class Run:
         The same object comes back each time, so that the stages share its blocks.
         """
         found = self.facts("shilling") if "shilling" in self.stages else {}
-        return self._clean if found.get("flagged") or found.get("held_accounts") else self._whole
+        return self._clean if found.get("flagged") or found.get("held_accounts") else self.whole
 
     def trust(self) -> DataFrame:
         return self.table("trust", "trust")
@@ -197,7 +197,8 @@ class Run:
         return Model(**self.tables("pmf"), facts=ModelFacts.model_validate(self.facts("pmf")))
 
     @cached_property
-    def _whole(self) -> Dataset:
+    def whole(self) -> Dataset:
+        """The input, with all that the shilling stage left out."""
         parts, facts = self.tables("ingest"), DataFacts.model_validate(self.facts("ingest"))
         return Dataset(**parts, ignored=parts["events"].limit(0), facts=facts, layout=self.layout)
 
@@ -205,7 +206,7 @@ class Run:
     def _clean(self) -> Dataset:
         found, suspects = self.facts("shilling"), self.table("shilling", "suspects")
         few = found["flagged"] + found.get("held_accounts", 0) < BROADCAST_FLAGGED
-        return self._whole.without(F.broadcast(suspects) if few else suspects)
+        return self.whole.without(F.broadcast(suspects) if few else suspects)
 
     def _folder(self, stage: str, name: str) -> str:
         return f"{self.path}/stages/{self.stages[stage]['folder']}/{name}"

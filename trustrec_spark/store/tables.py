@@ -19,7 +19,7 @@ PUBLISHED = {
     "bought_together": "recommend",
     "popular": "recommend",
     "suspects": "shilling",
-    "held_back": "shilling",
+    "held_back": "recommend",
     "user_factors": "pmf",
     "item_factors": "pmf",
     "rejected": "ingest",
@@ -49,9 +49,8 @@ def write(table: DataFrame, folder: str) -> dict[str, int]:
 
 
 def read(spark: SparkSession, folder: str, schema: str) -> DataFrame:
-    """With the schema given, this starts no job. No site's setting makes it skip a bad file."""
-    reader = spark.read.schema(schema).options(ignoreMissingFiles=False, ignoreCorruptFiles=False)
-    return reader.parquet(files.literal(folder))
+    """With the schema given, this starts no job."""
+    return files.strict_reader(spark).schema(schema).parquet(files.literal(folder))
 
 
 def count_rows(spark: Any, folder: str) -> int | None:

@@ -1,5 +1,6 @@
 """From ratings and links to edges, from edges to paths, and from both to the TRUST table."""
 
+import logging
 from functools import partial
 from typing import NamedTuple
 
@@ -8,11 +9,12 @@ from pyspark.sql import DataFrame
 
 from trustrec_spark import session
 from trustrec_spark.blocks.exchange import fetch
-from trustrec_spark.blocks.frames import Columns, dense_blocks, scatter, to_frame
+from trustrec_spark.blocks.frames import Columns, dense_blocks, scatter, sparse_blocks, to_frame
 from trustrec_spark.blocks.values import Block, Blocked, in_one_task, zip_map
 from trustrec_spark.config.models import NetworkSettings
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.sparse import Csr, lookup
+from trustrec_spark.models import consent
 from trustrec_spark.schemas import TRUST, Dataset, empty
 from trustrec_spark.similarity.items import ItemStats, item_stats
 from trustrec_spark.similarity.users import Similarity, Users
@@ -20,6 +22,7 @@ from trustrec_spark.trust import combined, direct, groups, paths
 from trustrec_spark.trust.combined import Paths
 from trustrec_spark.trust.direct import Edges
 
+log = logging.getLogger(__name__)
 EDGES = "src int, dst int, strength float, rank int"
 
 
@@ -39,11 +42,30 @@ def compute_trust(data: Dataset, settings: NetworkSettings) -> DataFrame:
     memberships = groups.memberships(data, settings.groups) if grouped else None
     codes, width = direct.attribute_codes(data)
     attributes = dense_blocks(blocks.grid, codes, data.facts.users, width) if width else None
-    network = _network(similarity, blocks.ratings, blocks.links, memberships, attributes).cache()
+    links = _carrying_links(data, settings)
+    network = _network(similarity, blocks.ratings, links, memberships, attributes).cache()
     found = blocks.grid.each().map(lambda _: combined.no_paths())
     if paths.follows_paths(settings, data.facts.links > 0):
-        found = _paths(data, settings, network).cache()
-    return to_frame(_table(similarity, network, blocks.links, found), TRUST)
+        found = _paths(data, settings, network, links).cache()
+    return to_frame(_table(similarity, network, links, found), TRUST)
+
+
+def _carrying_links(data: Dataset, settings: NetworkSettings) -> Blocked[Csr]:
+    """The declared links, but for those that would show a customer's purchases to a stranger."""
+    if not consent.needs_consent(data.facts, settings):
+        return data.blocks.links
+    carrying = consent.split_links(data.links).carrying
+    links = sparse_blocks(data.blocks.grid, carrying, data.facts.users).cache()
+    sizes = zip_map(
+        lambda every, kept: len(every.columns) - len(kept.columns), data.blocks.links, links
+    )
+    if one_way := sizes.reduce():
+        log.info(
+            "%s links are declared in one direction only, so they carry no purchases or views. "
+            "If the site shows those to followers anyway, use --set network.public_purchases=true",
+            f"{one_way:,}",
+        )
+    return links
 
 
 @in_one_task
@@ -60,7 +82,9 @@ def _network(
     return zip_map(Network, users, stats, edges)
 
 
-def _paths(data: Dataset, settings: NetworkSettings, network: Blocked[Network]) -> Blocked[Paths]:
+def _paths(
+    data: Dataset, settings: NetworkSettings, network: Blocked[Network], links: Blocked[Csr]
+) -> Blocked[Paths]:
     grid, users = data.blocks.grid, data.facts.users
     session.need_graphframes(grid.spark)
 
@@ -71,7 +95,7 @@ def _paths(data: Dataset, settings: NetworkSettings, network: Blocked[Network]) 
         sources = block.ids(users)[edges.row_of_entry]
         return {"src": sources, "dst": edges.columns, "strength": edges.values, "rank": edges.ranks}
 
-    edges = to_frame(zip_map(ranked, network, data.blocks.links, grid.each()), EDGES)
+    edges = to_frame(zip_map(ranked, network, links, grid.each()), EDGES)
     distrust = data.links.where("weight < 0").select("truster", "trustee")
     found = paths.find_paths(edges, None if distrust.isEmpty() else distrust, users, settings)
     return scatter(grid, found).map(combined.sort_paths)

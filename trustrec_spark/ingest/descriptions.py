@@ -1,0 +1,99 @@
+"""What `--users` and `--items` say of each id: a title, categories and attributes."""
+
+import re
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from trustrec_spark.ingest.ids import Numbering
+from trustrec_spark.ingest.kinds import fold
+from trustrec_spark.ingest.rows import Rows
+from trustrec_spark.ingest.sizing import Size
+from trustrec_spark.schemas import VALUE_SEPARATOR
+
+MOST_VALUES = 40  # of one attribute of one id
+_TYPES = {"title": "string", "categories": "array<string>", "attributes": "map<string,string>"}
+_FEATURE = "(feature|attribute|property|field|key)(name|type)?"
+_CATEGORY = "(?i)^(category|categories|genres?)$"
+_VALUE = "(feature|attribute|property|field)?(value|val)"
+
+
+def users(rows: Rows | None, numbering: Numbering) -> DataFrame:
+    """The USERS table."""
+    return _described(rows, numbering).selectExpr("number AS user", "id AS user_id", "attributes")
+
+
+def items(rows: Rows | None, numbering: Numbering) -> DataFrame:
+    """The ITEMS table."""
+    return _described(rows, numbering).selectExpr("number AS item", "id AS item_id", *_TYPES)
+
+
+def _described(rows: Rows | None, numbering: Numbering) -> DataFrame:
+    if rows is None:
+        return numbering.table.withColumns({n: F.lit(None).cast(t) for n, t in _TYPES.items()})
+    described = _tidied(numbering.attach(rows.kept, rows.source.kind.ids[0], "number"), rows)
+    if rows.usable > numbering.count(rows.source.name):
+        described = _one_row_each(described)
+    described = described.withColumn("attributes", F.map_from_entries("attributes"))
+    small = Size.of(rows.usable * 10).small
+    return numbering.table.join(F.broadcast(described) if small else described, "number", "left")
+
+
+def _tidied(frame: DataFrame, rows: Rows) -> DataFrame:
+    """Each row's `number`, `title`, list of `categories` and entries of `attributes`."""
+    types, entries = dict(frame.dtypes), F.col("attributes")
+    title = F.col("title").cast("string") if "title" in types else F.lit(None).cast("string")
+    categories = (
+        _as_list(F.col("categories"), types["categories"]) if "categories" in types else None
+    )
+    if places := _long_layout(rows.understood["attributes"]):
+        feature, value = (entries[place]["value"] for place in places)
+        is_category = feature.rlike(_CATEGORY) & F.lit(rows.source.name == "items")
+        categories = categories if categories is not None else _as_list(F.when(is_category, value))
+        entry = F.struct(feature.alias("key"), value.alias("value"))
+        entries = F.array(F.when(~is_category & (feature != ""), entry))
+    return frame.select(
+        "number",
+        F.when(title != "", title).alias("title"),
+        (F.lit(None).cast("array<string>") if categories is None else categories).alias(
+            "categories"
+        ),
+        F.filter(entries, lambda entry: entry["value"] != "").alias("attributes"),
+    )
+
+
+def _long_layout(names: list[str]) -> tuple[int, int] | None:
+    """Where the feature and its value are, in a table of `id, feature, value`."""
+    for feature, value in ((0, 1), (1, 0)) if len(names) == 2 else ():
+        if re.fullmatch(_FEATURE, fold(names[feature])) and re.fullmatch(
+            _VALUE, fold(names[value])
+        ):
+            return feature, value
+    return None
+
+
+def _as_list(categories: Column, kind: str = "string") -> Column:
+    if not kind.startswith("array"):
+        categories = F.split(categories.cast("string"), "[|;,]")
+    elif kind.startswith("array<array"):
+        categories = F.flatten(categories)
+    names = F.transform(categories, lambda name: F.trim(name.cast("string")))
+    return F.array_except(names, F.expr("array('', '(no genres listed)', NULL)"))
+
+
+def _one_row_each(described: DataFrame) -> DataFrame:
+    """All the categories and values of an id's rows count. Of its titles, the last does."""
+    values = F.slice(F.array_sort(F.collect_set("value")), 1, MOST_VALUES)
+    attributes = (
+        described.selectExpr("number", "inline(attributes)")
+        .groupBy("number", "key")
+        .agg(F.array_join(values, VALUE_SEPARATOR).alias("value"))
+        .groupBy("number")
+        .agg(F.array_sort(F.collect_list(F.struct("key", "value"))).alias("attributes"))
+    )
+    categories = F.array_distinct(F.flatten(F.array_sort(F.collect_set("categories"))))
+    return (
+        described.groupBy("number")
+        .agg(F.max("title").alias("title"), categories.alias("categories"))
+        .join(attributes, "number", "left")
+    )
