@@ -13,7 +13,7 @@ import numpy as np
 import quick_lists
 from harness import show
 from pyspark.sql import functions as F
-from sites import Site, f1, flagged, held
+from sites import Site, counting, f1, flagged
 
 from trustrec_spark import ingest, pmf, recommend, session, shilling, trust
 from trustrec_spark.blocks.lineage import settled
@@ -22,7 +22,7 @@ from trustrec_spark.shilling import Attack, paper
 from trustrec_spark.shilling.crowds import CROWDS
 
 SETTINGS = Settings()
-FIRST_SEED = 6000  # the rule was developed on lower seeds
+FIRST_SEED = 7000  # the rule was developed on lower seeds
 TRIED = ("FilmTrust", "ml-latest-small", "Ciao", "Last.fm", "Online Retail", "CiaoDVD")
 CROWDED = ("FilmTrust", "ml-latest-small", "CiaoDVD", "Last.fm", "Online Retail")
 LEVELS = (1, 0.75, 0.5)  # of the scale: what a pushed target gets, in each of a row's trials
@@ -101,7 +101,7 @@ def clean():
         ours, papers = users(found, "flagged"), by_the_paper(data, found)
         return name, data.facts.users, len(ours), len(back), back.accounts.sum(), len(papers)
 
-    header = "Data", "users", "flagged", "items held back", "their events", "by the paper's rule"
+    header = "Data", "users", "flagged", "items with a surge", "their events", "by the paper's rule"
     show(header, map(row, CLEAN))
 
 
@@ -138,7 +138,7 @@ def attack_rows(name):
         found = [each.judged() for each in attacked]
         scores = list(map(f1, map(flagged, found), fakes))
         wrong = max(len(flagged(each) - fakes[0]) for each in found)
-        through = [len(fakes[0] - held(*trial)) for trial in zip(found, targets, strict=True)]
+        through = [counting(fakes[0], *trial) for trial in zip(found, targets, strict=True)]
         exposure, aims, worst = ["", ""], [min(each) for each in targets], np.argmax(through)
         if "nuke" not in attack:
             after = before[aims].max()

@@ -94,8 +94,14 @@ def flagged(found: pd.DataFrame) -> set[int]:
 
 
 def held(found: pd.DataFrame, items: set[int]) -> set[int]:
-    """The users whose events on all these items are kept out, by a flag or by holding back."""
+    """The users whose events on all these items are kept out of the factors, by a flag or a cap."""
     return flagged(found) | set(found.index[found.held_items.map(items.issubset)])
+
+
+def counting(fakes: set[int], found: pd.DataFrame, items: set[int]) -> int:
+    """How many fakes count for these items, in full or only towards their popularity."""
+    counted = set(found.index[found.counted_items.map(items.issubset)])
+    return len(fakes - (held(found, items) - counted))
 
 
 def f1(found: set[int], fakes: set[int]) -> float:

@@ -13,7 +13,7 @@ from scipy.special import xlogy
 from trustrec_spark.blocks.exchange import concatenate, take
 from trustrec_spark.blocks.values import Block, Blocked, shuffle, zip_map
 from trustrec_spark.kernels import Array, hash_random
-from trustrec_spark.shilling.signs import BY_SPECIFICITY, FEW_ITEMS
+from trustrec_spark.shilling.signs import BY_SPECIFICITY, FEW_ITEMS, OF_TASTE
 
 PER_REGULAR = 3  # events of a surge that count for each established user's in the same period
 DAY = 86_400
@@ -100,16 +100,19 @@ def onset(times: Array, most_before: int, chance: float) -> int:
 def _crowd(events: ItemEvents, unnoticed: Array) -> _Crowd:
     """A crowd bears many signs at once, and regulars bear some of them by chance.
 
-    So a sign adds its bearers only if they are too many even without those who are in already.
+    So a sign adds its bearers only if those who are not in already are many.
     """
     if events.doubted.any():
         return _Crowd(events.doubted | events.signs.any(axis=1), int(unnoticed.min()))
-    # The second look may clear the other signs, and then only a surge of short accounts is capped.
-    limit = int(np.nan_to_num(unnoticed[FEW_ITEMS], posinf=0))
-    members = np.zeros(len(events.user), bool)
+    members, limit = np.zeros(len(events.user), bool), 0
     for sign in BY_SPECIFICITY:
-        if np.count_nonzero(events.signs[:, sign] & ~members) > unnoticed[sign]:
-            members, limit = members | events.signs[:, sign], max(limit, int(unnoticed[sign]))
+        bearers = events.signs[:, sign]
+        many = min(unnoticed[sign], members.sum() / 2)
+        if bearers.sum() > unnoticed[sign] and (bearers & ~members).sum() > many:
+            members, limit = members | bearers, max(limit, int(unnoticed[sign]))
+    if not np.delete(events.signs, OF_TASTE, axis=1).any():
+        # With more cover the crowd would be cleared of these signs, and be capped only as short.
+        limit = max(limit, int(np.nan_to_num(unnoticed[FEW_ITEMS], posinf=0)))
     return _Crowd(members, limit)
 
 
