@@ -15,6 +15,8 @@ from trustrec_spark.ingest import dialect, scale, strays, times, values
 from trustrec_spark.ingest.columns import choose
 from trustrec_spark.ingest.dialect import MAX_LINE
 from trustrec_spark.ingest.kinds import Input
+from trustrec_spark.ingest.questions import asking
+from trustrec_spark.ingest.rivals import Sample
 
 CLEAN = [["007", "a", "4.5"], ["7", "b", "2"], ["NA", "c", "5"]]
 
@@ -32,8 +34,9 @@ def understand(text, name="ratings", **told):
     layout = dialect.sniff(lines, given)
     rows = dialect.sample_rows(lines, layout)
     columns = dialect.sample_columns(rows, layout)
-    places = choose(layout.header and list(layout.header), columns, given)
-    return {role: columns[position] for role, position in places.items()}
+    with asking([given]):
+        places = choose(Sample(layout.header and list(layout.header), columns), given)
+    return {role: columns[own[0]] for role, own in places.items()}
 
 
 @pytest.mark.parametrize(
@@ -112,7 +115,7 @@ def test_the_first_row_of_data_is_read_into_its_roles(name, text, first):
         (
             "ratings",
             "user,item,stars,score\n1,1,3,80\n",
-            "'stars' and 'score'",
+            "'stars' .* and 'score'",
             {"rating": "stars"},
             "3",
         ),
@@ -126,14 +129,14 @@ def test_the_first_row_of_data_is_read_into_its_roles(name, text, first):
         (
             "ratings",
             "wer,was,wie\n1,1,3\n",
-            "wer, was, wie",
+            "'wer' .* or 'was' .* or 'wie'",
             {"user_id": 1, "item_id": "was", "rating": 3},
             "3",
         ),
         (
             "trust",
             "from,to,opinion\na,b,-0.5\n",
-            "'opinion' has values below 0",
+            "'opinion' .*-0.5.* could be the weight",
             {"weight": "opinion"},
             "-0.5",
         ),
@@ -169,10 +172,9 @@ def test_the_date_is_found_beside_a_named_rating_and_can_be_left_unread():
         (b"1~2~3~good, long, dull\n", {}, "separator='~'"),
         (b"1,2\n3,4\n", {}, "needs user_id, item_id, rating"),
         (b"x" * (MAX_LINE + 1), {}, "limit of 1,000,000"),
-        (b"user,item,rating" + b",x" * 2000, {}, "limit is 2,000"),
         (b"1,2,3\n", {"columns": {"rating": 9}}, "from 1 to 3"),
     ],
-    ids=range(12),
+    ids=range(11),
 )
 def test_a_file_that_is_no_table_is_refused(content, told, message):
     with pytest.raises(InputError, match=message):
@@ -243,18 +245,27 @@ def test_the_decimal_mark(cells, others, mark):
 
 
 def test_a_mark_that_could_be_either_is_refused():
-    with pytest.raises(InputError, match=r"'1,200'.*purchases\.decimal="):
-        values.decimal_mark(["3", "1,200"], [], "\t", source("purchases"))
+    given = source("purchases")
+    with pytest.raises(InputError, match=r"'1,200'.*purchases\.decimal="), asking([given]):
+        values.decimal_mark(["3", "1,200"], [], "\t", given)
 
 
 def test_one_date_settles_the_order():
     assert times.date_order(["1/12/2010", "13/12/2010 08:26"], source()) == "day-first"
     assert times.date_order(["1/12/2010", "12/13/10"], source()) == "month-first"
     assert times.date_order(["2010-12-01", ""], source()) is None
-    with pytest.raises(InputError, match=r"'1/12/2010'.*ratings\.date_order=day-first"):
-        times.date_order(["1/12/2010"], source())
-    with pytest.raises(InputError, match="'13/1/2010' is day-first but '1/13/2010'"):
-        times.date_order(["13/1/2010", "1/13/2010"], source())
+
+
+@pytest.mark.parametrize(
+    ("dates", "message"),
+    [
+        (["1/12/2010"], r"'1/12/2010'.*ratings\.date_order=day-first"),
+        (["13/1/2010", "1/13/2010"], "'13/1/2010' is day-first but '1/13/2010'"),
+    ],
+)
+def test_dates_that_settle_no_order_are_a_question(dates, message):
+    with pytest.raises(InputError, match=message), asking([given := source()]):
+        times.date_order(dates, given)
 
 
 STARS = Counter({1: 100, 2: 200, 3: 1000, 4: 3000, 5: 4000})
@@ -291,8 +302,8 @@ def lines(header, row, count=30):
     [
         ("ratings", lines("", lambda n: f"{n},{n // 8},{100 + n % 8},60"), "numbers the rows"),
         ("purchases", lines(",0,1", lambda n: f"{n},u{n // 8},i{n % 8}"), "user_id=2"),
-        ("purchases", lines("user,item,y", lambda n: f"u,i{n},{n % 2}"), "only 0 and 1"),
-        ("purchases", lines("user,item,rated", lambda n: f"u,i{n},{n < 9}"), "only 0 and 1"),
+        ("purchases", lines("user,item,y", lambda n: f"u,i{n},{n % 2}"), "quantity=y"),
+        ("purchases", lines("user,item,rated", lambda n: f"u,i{n},{n < 9}"), "quantity=rated"),
         ("purchases", "customer,sku,weight\na,ebook,0\nb,lamp,2\n", "how heavy"),
         ("purchases", "user,item,weight\na,pen,20\nb,pen,20\nb,lamp,900\n", "how heavy"),
         ("ratings", lines("userId,a,b,c,d,e", lambda n: f"u{n},0,{n % 5},,3,0"), "one row per"),
@@ -361,7 +372,8 @@ def test_the_type_of_event_is_known_by_its_words(text):
 )
 def test_codes_and_counts_are_not_taken_for_ratings(counts, doubt):
     found = scale.doubt([scale.Bin(value, value, n) for value, n in counts.items()], named=True)
-    assert doubt in " ".join(found) if doubt else found is None
+    answers = [f"{key}={value}" for key, value in found.answers] if found else []
+    assert doubt in " ".join([found.cause, *answers]) if doubt else found is None
 
 
 YEAR = [(day, day + 6, 700) for day in range(19_000, 19_364, 7)]  # first day, last day, rows

@@ -18,6 +18,7 @@ from trustrec_spark.config.inputs import InputSettings
 from trustrec_spark.errors import InputError
 from trustrec_spark.ingest import rows
 from trustrec_spark.ingest.kinds import Input
+from trustrec_spark.ingest.questions import asking
 from trustrec_spark.schemas import KINDS
 
 EVENING = datetime(2024, 3, 10, 20, 30, tzinfo=UTC).timestamp()
@@ -33,7 +34,8 @@ def load(spark, tmp_path):
             path = path or tmp_path / "input [1] 100%.csv"
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
         chosen = getattr(InputSettings(**{name: told}), name)
-        return rows.load(spark, str(path), Input(name, "file", chosen))
+        with asking([source := Input(name, "file", chosen)]):
+            return rows.load(spark, str(path), source)
 
     zone = spark.conf.get("spark.sql.session.timeZone")
     spark.conf.set("spark.sql.session.timeZone", "America/New_York")
@@ -257,7 +259,7 @@ def test_no_decision_rests_on_first_rows_without_a_value(load):
     loaded = load(start + "v;i;1.200;10/03/2024\nw;i;2,5;13/03/2024\n", "purchases", max_rejected=1)
     assert kept(loaded, "value", "time")[1] == (1200, MIDNIGHT)
     assert loaded.usable == 2  # as when the blanks come last
-    with pytest.raises(InputError, match="only 0 and 1"):
+    with pytest.raises(InputError, match="quantity=y"):
         load("user,item,y\n" + "u,i,1\n" * 1100 + "u,j,0\n", "purchases")
 
 
@@ -350,7 +352,7 @@ def test_any_table_reads_back_and_every_row_is_accounted_for(load, tmp_path, let
 @pytest.mark.parametrize(
     ("name", "path", "cure", "usable"),
     [
-        ("ratings", "as-saved/bx-quoted-noheader.csv", None, 39_267),
+        ("ratings", "as-saved/bx-quoted-noheader.csv", {"unrated": 0}, 39_267),
         ("ratings", "as-saved/movietweetings-ratings.dat", None, 103_328),
         ("ratings", "as-saved/tripadvisor-v2.csv", None, 14_175),
         ("ratings", "ciaodvd/movie-ratings.txt", {"columns": {"rating": 5}}, 72_665),
@@ -362,3 +364,8 @@ def test_published_files(load, name, path, cure, usable):
         with pytest.raises(InputError, match=f"--set {name}.{next(iter(cure))}"):
             load(name=name, path=SHARED_DATA / path)
     assert load(name=name, path=SHARED_DATA / path, **cure or {}).usable == usable
+
+
+def test_too_many_columns_are_refused(load):
+    with pytest.raises(InputError, match="limit is 2,000"):
+        load("user,item,rating" + ",x" * 2000)

@@ -39,7 +39,7 @@ def question(read, **contents):
     """The message, and the settings that it offers."""
     with pytest.raises(InputError, match="is not read, but could be") as error:
         read(**contents)
-    offered = re.findall(r"--set (.+?)(?= or --set|$)", str(error.value))
+    offered = re.findall(r"--set (.+?)(?= or --set|$)", str(error.value).split("\n")[0])
     return str(error.value), [shlex.split(each)[0] for each in offered]
 
 
@@ -56,9 +56,9 @@ def test_a_column_that_could_be_the_kind_is_asked_about(read, name, values, rows
     content = csv(rows, quantity=cycle(1), **{name: values})
     message, (take, leave) = question(read, purchases=content)
     assert repr(name) in message and repr(str(values(0))) in message
-    assert take == f"purchases.columns.event_type={name}"
+    assert loader.load(None, [take]).purchases.columns.event_type == (name,)
     assert read(leave, purchases=content).facts.kinds == {"purchase": rows}
-    with pytest.raises(InputError, match="not known what these types of event mean"):
+    with pytest.raises(InputError, match="not known what the type of event"):
         read(take, purchases=content)
 
 
@@ -70,7 +70,7 @@ def test_a_status_does_not_hide_the_kind_in_json_lines(read):
 
 @pytest.mark.parametrize("value", [lambda n: f"2024-03-{1 + n % 28:02}", lambda n: 1717200000 + n])
 def test_times_under_an_unknown_name_are_asked_about(read, value):
-    content = csv(date_created=value)
+    content = csv(gebucht=value)
     _, (take, leave) = question(read, purchases=content)
     assert read(take, purchases=content).facts.time_range
     assert not read(leave, purchases=content).facts.time_range
@@ -84,10 +84,11 @@ def test_line_numbers_are_not_taken_for_items(read):
 
 
 def test_a_mostly_empty_user_beside_a_full_visitor_is_asked_about(read):
-    content = csv(user_id=lambda n: "" if n % 10 else f"u{n}", anonymous_id=lambda n: f"v{n % 20}")
-    message, (take, _) = question(read, purchases=content)
+    content = csv(user_id=lambda n: "" if n % 10 else f"u{n}", device=lambda n: f"v{n % 20}")
+    message, (take, both, _) = question(read, purchases=content)
     assert "54 of 60 rows have none" in message
     assert read(take, purchases=content).facts.users == 20
+    assert read(both, purchases=content).facts.users == 6 + 18
 
 
 def test_ordinary_columns_raise_no_question(read):
@@ -103,14 +104,14 @@ def test_ordinary_columns_raise_no_question(read):
 
 def test_a_stand_in_for_guests_and_zeros_for_no_rating_are_asked_about(read):
     orders = csv(300, user_id=lambda n: f"u{n}" if n % 3 else "NULL")
-    with pytest.raises(InputError, match=r"'NULL' has 33% of the rows.*guests=NULL.*guests=\[\]"):
+    with pytest.raises(InputError, match=r"'NULL' has 33% of the rows.*guests=NULL.*guests='\[\]'"):
         read(purchases=orders)
     assert (
         read("purchases.guests=NULL", purchases=orders).facts.sources["purchases"]["guests"] == 100
     )
     assert read("purchases.guests=[]", purchases=orders).facts.users == 201
     ratings = csv(rating=lambda n: 0 if n % 2 else 1 + n // 2 % 10)
-    with pytest.raises(InputError, match=r"50% of the ratings are 0.*unrated=0.*scale=\[0,10\]"):
+    with pytest.raises(InputError, match=r"50% of the ratings are 0.*unrated=0.*scale='\[0,10\]'"):
         read(ratings=ratings)
     assert read("ratings.unrated=0", ratings=ratings).facts.scale == (1, 10)
 

@@ -3,24 +3,33 @@
 import codecs
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from trustrec_spark.config.base import Section
 
-# A column's name, its position counted from 1, or "none" to leave an optional column unread.
-Place = Annotated[str | None, Field(coerce_numbers_to_str=True)]
+
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, str | int | float) else given
+
+
+Texts = Annotated[
+    tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] | None, BeforeValidator(_listed)
+]
+# A column's name or dotted path, its position counted from 1, or "none" to leave an optional column
+# unread. Of several, the first that is filled in a row counts.
+Place = Texts
 EventKind = Literal["purchase", "view", "cart", "wishlist", "remove", "refund", "ignore"]
 
 
 class UserColumns(Section):
-    """Columns by name or by position, counted from 1. `none` leaves an optional one unread."""
+    """Columns by name, dotted path or position from 1. `none` leaves an optional one unread."""
 
     user_id: Place = None
     """The user."""
 
 
 class ItemColumns(Section):
-    """Columns by name or by position, counted from 1. `none` leaves an optional one unread."""
+    """Columns by name, dotted path or position from 1. `none` leaves an optional one unread."""
 
     item_id: Place = None
     """The item."""
@@ -44,17 +53,23 @@ class EventColumns(UserColumns):
     """The item."""
     timestamp: Place = None
     """When it happened."""
+    title: Place = None
+    """What the item is called. This and the next two are read only without `--items`."""
+    categories: Place = None
+    """The item's categories."""
+    brand: Place = None
+    """The item's brand."""
 
 
 class RatingColumns(EventColumns):
-    """Columns by name or by position, counted from 1. `none` leaves an optional one unread."""
+    """Columns by name, dotted path or position from 1. `none` leaves an optional one unread."""
 
     rating: Place = None
     """The rating."""
 
 
 class PurchaseColumns(EventColumns):
-    """Columns by name or by position, counted from 1. `none` leaves an optional one unread."""
+    """Columns by name, dotted path or position from 1. `none` leaves an optional one unread."""
 
     quantity: Place = None
     """How many were bought; below 0 is a return. Without it, each row counts 1."""
@@ -62,10 +77,16 @@ class PurchaseColumns(EventColumns):
     """The order. Without it, what a user bought at one time is a basket."""
     event_type: Place = None
     """What happened, such as `view`, `purchase` or `refunded`. Without it, a row is a purchase."""
+    cancelled: Place = None
+    """A time or a number that is filled in, and not 0, where the line was cancelled."""
+    returned: Place = None
+    """How many of the line's units were sent back."""
+    part_of: Place = None
+    """It is filled in where a line is only a part of another, which then counts alone."""
 
 
 class LinkColumns(Section):
-    """Columns by name or by position, counted from 1. `none` leaves an optional one unread."""
+    """Columns by name, dotted path or position from 1. `none` leaves an optional one unread."""
 
     truster: Place = None
     """The user who declared the link."""
@@ -115,13 +136,8 @@ class EventSettings(NumberSettings):
 
     date_order: Literal["day-first", "month-first"] | None = None
     """How to read a date such as `1/12/2010`. Unset: detected, where some date settles it."""
-    guests: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] | None = None
+    guests: Texts = None
     """The user ids that mean "no customer", as in `[0, "guest"]`. `[]` says that there are none."""
-
-    @field_validator("guests", mode="before")
-    @classmethod
-    def _one_guest(cls, ids: Any) -> Any:
-        return [ids] if isinstance(ids, str | int | float) else ids
 
 
 class RatingsSettings(EventSettings):
@@ -155,6 +171,8 @@ class PurchasesSettings(EventSettings):
     kinds: dict[str, EventKind] = Field(default={})
     """What words for an event's type mean, as in `purchases.kinds.liked=wishlist`: `purchase`,
     `view`, `cart`, `wishlist`, `remove`, `refund`, or `ignore` to leave their rows out."""
+    placeholders: Texts = None
+    """Values that stand for an empty cell, as in `["(not set)"]`."""
 
 
 class LinksSettings(NumberSettings):

@@ -155,7 +155,7 @@ def _part(data: Dataset, events: DataFrame, log: DataFrame | None) -> Dataset:
         log = settled(log, "user", "basket")
         bought = log.where(f"kind = {history.PURCHASE} AND user IS NOT NULL")
         repeats = bought.selectExpr("count(*) - count(DISTINCT user, item)").collect()[0][0]
-        facts = history.facts(log) | {"repeats": repeats}
+        facts = history.facts(log)[0] | {"repeats": repeats}
     facts |= {
         "events": count,
         "time_range": history.time_range(*times, *facts.get("time_range") or ()),

@@ -1,180 +1,182 @@
 """Which column is which, from the header, the settings and a sample of rows."""
 
 import re
-from collections import defaultdict
 
-from trustrec_spark.ingest.history import BOUGHT, WORDS
-from trustrec_spark.ingest.kinds import Input, fold
+from trustrec_spark.ingest import rivals
+from trustrec_spark.ingest.kinds import DESCRIPTIONS, Input
+from trustrec_spark.ingest.rivals import ENOUGH_ROWS, Sample
 from trustrec_spark.ingest.times import is_time
-from trustrec_spark.ingest.values import flags, is_number, mostly, present, shape
+from trustrec_spark.ingest.values import flags, mostly, present, shape
+from trustrec_spark.ingest.vocabulary import KIND_WORDS, fold, is_named
 
-MAX_COLUMNS = 2000
-ENOUGH_ROWS = 20  # to tell a pattern from chance
-_NAMED_ONLY = ("order_id", "event_type")
-
-
-def has_names(names: list[str] | None) -> bool:
-    """Headers such as `0,1,2` and `_c0,_c1,_c2` only number the columns."""
-    return names is not None and not all(re.fullmatch(r"_?c?\d+", name) for name in names)
+Places = dict[str, list[int]]  # each role's columns, from 0; in a row, the first filled one counts
 
 
-def choose(names: list[str] | None, columns: list[list[str]], source: Input) -> dict[str, int]:
-    """Each role's position, from 0. `columns` holds each column's sampled values."""
-    _stop_if_wide(names, columns, source)
-    if len(columns) > MAX_COLUMNS:
-        raise source.error(f"it has {len(columns):,} columns, and the limit is {MAX_COLUMNS:,}")
-    if len(columns) < len(source.kind.required):
-        needed = ", ".join(source.kind.required)
-        cause = f"it has {len(columns)} column(s), starting {_first(columns)}, but needs {needed}"
-        raise source.error(cause, "separator=CHARACTER")
-    places = _told(names, columns, source)
-    free = [role for role in source.kind.roles if role not in source.told]
-    if "event_type" in free:
-        _by_words(places, names, columns, source)
-    free = [role for role in free if role not in places]
-    if names and has_names(names):
-        _by_name(places, free, names, columns, source)
+def choose(sample: Sample, source: Input) -> Places:
+    """Where a role is in doubt, this asks, and goes on with the likeliest column."""
+    kind, width = source.kind, len(sample.columns)
+    _stop_if_wide(sample, source)
+    if width < len(kind.required):
+        cause = f"it has {width} column(s), starting {sample.row()}, but needs "
+        raise source.error(cause + ", ".join(kind.required), "separator=CHARACTER")
+    places = _told(sample, source)
+    if "event_type" in _free(places, source):
+        _by_words(places, sample, source)
+    if sample.is_named:
+        _by_name(places, sample, source)
     else:
-        _by_position(places, free, columns, source)
-    for role in source.kind.required:
-        if role not in places:
-            shown = ", ".join(names[:20]) if names else _first(columns)
-            cause = f"no column is known to be the {role} among: {shown}"
-            raise source.error(cause, f"columns.{role}=NAME_OR_POSITION")
+        _by_position(places, sample, source)
+    for role in _free(places, source):
+        may_ask = role in kind.required or (sample.is_named and not source.export)
+        if may_ask and (found := rivals.ask_for(role, sample, places, source)) is not None:
+            places[role] = [found]
+    if "event_type" in places and "event_type" not in source.told:
+        rivals.ask_beside_status(sample, places, source)
+    for role in (role for role in kind.required if role not in places):
+        if not source.is_open(role) or not sample.spare(places):
+            raise source.error(f"no column is left for the {role}: it starts {sample.row()}")
+        places[role] = sample.spare(places)[:1]  # any will do to find the other questions
     return places
 
 
-def taken(columns: list[list[str]], places: dict[str, int]) -> str:
+def taken(sample: Sample, places: Places) -> str:
     """The first rows, and the columns that were taken, for a message."""
-    rows = ", ".join(_first(columns, n) for n in range(min(3, len(columns[0]))))
-    roles = ", ".join(f"{role} = column {i + 1}" for role, i in places.items())
+    rows = ", ".join(sample.row(n) for n in range(min(3, len(sample.columns[0]))))
+    roles = ", ".join(f"{role} = column {own[0] + 1}" for role, own in places.items())
     return f"It starts {rows}, and was read with {roles}"
 
 
-def _told(names: list[str] | None, columns: list[list[str]], source: Input) -> dict[str, int]:
-    places: dict[str, int] = {}
-    for role, told in source.told.items():
-        if told == "none":
-            continue
-        found = [int(told) - 1] if told.isdecimal() else source.candidates(role, names or [])
-        found = [names.index(told)] if names and names.count(told) == 1 else found
-        if len(found) != 1 or not 0 <= found[0] < len(columns):
-            shown = ", ".join(names[:20]) if names else _first(columns)
-            cause = f"the {role} is set to {told!r}, which is not exactly one of: {shown}"
-            raise source.error(cause, f"columns.{role}=POSITION (from 1 to {len(columns)})")
-        if found[0] in places.values():
-            raise source.error(f"column {told} is set twice", f"columns.{role}=NAME_OR_POSITION")
-        places[role] = found[0]
+def _free(places: Places, source: Input) -> list[str]:
+    return [role for role in source.kind.roles if role not in places | source.told]
+
+
+def _told(sample: Sample, source: Input) -> Places:
+    """The item's id may be its title as well. No other column has two roles."""
+    names, width, places = sample.names or [], len(sample.columns), Places()
+    for role, alternatives in source.told.items():
+        for told in () if alternatives == ("none",) else alternatives:
+            found = [i for i, name in enumerate(names) if name == told]
+            found = found or [i for i, name in enumerate(names) if fold(name) == fold(told)]
+            found = [int(told) - 1] if told.isdecimal() else found
+            if len(found) != 1 or not 0 <= found[0] < width:
+                shown = ", ".join(names[:30]) or sample.row()
+                cause = f"the {role} is set to {told!r}, which is not exactly one of: {shown}"
+                raise source.error(cause, f"columns.{role}=POSITION (from 1 to {width})")
+            if found[0] not in sample.spare(places) and role != "title":
+                raise source.error(
+                    f"column {told} is set twice", f"columns.{role}=NAME_OR_POSITION"
+                )
+            places.setdefault(role, []).append(found[0])
     return places
 
 
-def _by_words(
-    places: dict[str, int], names: list[str] | None, columns: list[list[str]], source: Input
-) -> None:
+def _by_words(places: Places, sample: Sample, source: Input) -> None:
     """The type is any column of words like `view`, or one named like `purchased` of 0 and 1."""
-    if names and source.candidates("event_type", names):
+    names = sample.names or []
+    if source.candidates("event_type", names):
         return
-    for i, values in enumerate(columns):
-        words = (names or i > 1) and mostly(lambda value: fold(value) in WORDS, values[:200])
-        flag = names and re.fullmatch(BOUGHT, fold(names[i])) and flags(values)
-        is_id = names and any(i in source.candidates(role, names) for role in source.kind.ids)
-        if (words or flag) and not is_id and i not in places.values():
-            places.setdefault("event_type", i)
+    ids = (
+        [i for role in source.kind.ids for i in source.candidates(role, names)] if names else [0, 1]
+    )
+    for i in sample.spare(places):
+        words = mostly(lambda value: fold(value) in KIND_WORDS, sample.columns[i][:200])
+        flag = names and is_named(names[i], "bought") and flags(sample.columns[i])
+        if (words or flag) and i not in ids:
+            places.setdefault("event_type", [i])
 
 
-def _by_name(
-    places: dict[str, int],
-    free: list[str],
-    names: list[str],
-    columns: list[list[str]],
-    source: Input,
-) -> None:
-    kind = source.kind
-    for role in free:
-        found = source.candidates(
-            role, ["" if i in places.values() else n for i, n in enumerate(names)]
-        )
+def _by_name(places: Places, sample: Sample, source: Input) -> None:
+    names, kind = sample.names or [], source.kind
+
+    def named(role: str) -> list[int]:
+        spare = sample.spare(places)
+        return source.candidates(role, [name if i in spare else "" for i, name in enumerate(names)])
+
+    for role in _free(places, source):
+        found = named(role)
         if role == "timestamp":  # `rated` and `ordered` may say whether, not when
-            found = [i for i in found if not (fold(names[i]).endswith("ed") and flags(columns[i]))]
-        if len(found) > 1 and role not in ("title", "categories", "order_id"):
-            cause = f"{' and '.join(repr(names[i]) for i in found)} could each be the {role}"
-            raise source.error(cause, *(f"columns.{role}={i + 1}" for i in found))
-        if found:
-            places[role] = found[0]
-    spare = [i for i in range(len(names)) if i not in places.values()]
-    if len(kind.ids) == 1 and kind.ids[0] not in places and 0 in spare and names[0]:
-        places[kind.ids[0]] = 0
-    if kind.value not in free or kind.needs_value or set(kind.ids) - places.keys():
-        return
-
-    def ask(i: int, cause: str) -> Exception:
-        cures = (f"columns.{kind.value}={cure}" for cure in (i + 1, "none"))
-        return source.error(f"{names[i]!r} {cause}", *cures)
-
-    if "quantity" in places and fold(names[places["quantity"]]) == "weight":
-        item, weight = places["item_id"], places["quantity"]
-        if _is_heaviness(names[item], columns[item], columns[weight]):
-            raise ask(weight, "could be how much was bought, or how heavy the item is")
-    for i in spare if kind.value not in places else ():
-        # Passing over whole numbers below 0 would turn distrust into trust, and returns into sales.
-        signed = r"-\d.*" if len(spare) == 1 else r"-\d+(\.0+)?"
-        if mostly(is_number, columns[i]) and any(re.fullmatch(signed, v) for v in columns[i]):
-            raise ask(i, f"has values below 0, and could be the {kind.value}")
-        if flags(columns[i]) == {0, 1} and names[i] and "event_type" not in places:
-            raise ask(i, f"holds only 0 and 1, and could say which rows count as {source.name}")
-
-
-def _is_heaviness(item_name: str, items: list[str], weights: list[str]) -> bool:
-    """Whether `weight` may describe the item: it is 0, or a shop's, or the same in all its rows."""
-    of_item = defaultdict(set)
-    for item, weight in zip(items, weights, strict=False):
-        of_item[item].add(weight)
-    fixed = len(set(weights)) > 1 and all(len(each) == 1 for each in of_item.values())
-    zero = any(re.fullmatch(r"0[.,]?0*", weight) for weight in weights)
-    return fixed or zero or bool(re.search("sku|product|stock|article", fold(item_name)))
-
-
-def _by_position(
-    places: dict[str, int], free: list[str], columns: list[list[str]], source: Input
-) -> None:
-    kind, width = source.kind, len(columns)
-    if source.name == "item list" and width > 1 and len(columns[0]) == 1:
-        raise source.error(f"its one line is {_first(columns)}. Put each id on its own line")
-    pairs = len(kind.ids) > 1
-    if pairs and kind.ids[0] in free and width > 2 and _counts_rows(columns):
-        ring = source.name == "trust" and width == 3 and len(set(columns[2])) <= 10
-        if not ring:
-            cause = f"its first column numbers the rows. {taken(columns, _in_order(source, width))}"
-            cure = f" --set {source.name}.".join(
-                f"columns.{role}={i + 2}" for role, i in _in_order(source, width - 1).items()
-            )
-            raise source.error(cause, cure)
-    if pairs and kind.value not in source.told:
-        crowded = width > 4
-        rivals = width == 4 and "timestamp" in free and mostly(_is_small, columns[3])
-        if crowded or rivals:
-            role = kind.value or kind.ids[1]
-            cause = (
-                f"it has no header, and in a row such as {_first(columns)} "
-                f"more than one column could be the {role}"
-            )
-            raise source.error(cause, f"columns.{role}=POSITION (from 1 to {width})")
-    times = [i for i in range(len(kind.ids), width) if mostly(is_time, columns[i])]
-    for position, role in enumerate(kind.roles):
-        if role == "timestamp":
-            times = [i for i in times if i not in places.values()]
-            if len(times) > 1 and role in free:
-                cause = "more than one column could be the timestamp"
-                raise source.error(cause, *(f"columns.timestamp={i + 1}" for i in times))
-            position = times[0] if times else position if not source.told else width
-        elif role in _NAMED_ONLY or position in times or (role == "categories" and width != 3):
+            found = [
+                i for i in found if not (fold(names[i]).endswith("ed") and flags(sample.columns[i]))
+            ]
+        elif role in kind.named_only and role in DESCRIPTIONS:
+            found = [i for i in found if rivals.describes_items(i, sample, places)]
+        elif role in ("cancelled", "returned", "part_of"):
             continue
-        if role in free and position < width and position not in places.values():
-            places[role] = position
+        if role == "user_id" and source.name == "purchases" and found:
+            visitors = [i for i in named("visitor_id") if rivals.can_stand_in(i, sample)][:1]
+            if customers := [i for i in found if i not in visitors]:
+                found = customers
+                if len(customers) == 1:
+                    places[role] = customers + visitors
+                    continue
+        if len(found) > 1 and role not in (*DESCRIPTIONS, "order_id"):
+            cause = f"{sample.shown(found, 'and')} could each be the {role}"
+            source.ask(cause, *sample.answers(role, found))
+        if found:
+            places[role] = found[:1]
+    if len(kind.ids) == 1 and kind.ids[0] not in places and 0 in sample.spare(places) and names[0]:
+        places[kind.ids[0]] = [0]
+    quantity = places.get("quantity", []) if "quantity" not in source.told else []
+    if quantity and fold(names[quantity[0]]) == "weight" and _is_heaviness(sample, places):
+        cause = f"{sample.shown(quantity)} could be how much was bought, or how heavy the item is"
+        source.ask(cause, *sample.answers("quantity", quantity), ("columns.quantity", "none"))
 
 
-def _in_order(source: Input, width: int) -> dict[str, int]:
-    return {role: i for i, role in enumerate(source.kind.roles[: min(width, 3)])}
+def _is_heaviness(sample: Sample, places: Places) -> bool:
+    """Whether `weight` may describe the item: it is 0, or a shop's, or the same in all its rows."""
+    if "item_id" not in places:
+        return True
+    item, weights = places["item_id"][0], sample.columns[places["quantity"][0]]
+    items = sample.columns[item]
+    fixed = len(set(weights)) > 1 and len(set(zip(items, weights, strict=False))) == len(set(items))
+    zero = any(re.fullmatch(r"0[.,]?0*", weight) for weight in weights)
+    return fixed or zero or bool(re.search("sku|product|stock|article", fold(sample.label(item))))
+
+
+def _by_position(places: Places, sample: Sample, source: Input) -> None:
+    kind, columns, width = source.kind, sample.columns, len(sample.columns)
+    if source.name == "item list" and width > 1 and len(columns[0]) == 1:
+        raise source.error(f"its one line is {sample.row()}. Put each id on its own line")
+    places_were_told = any(told != ("none",) for told in source.told.values())
+    pairs, first = len(kind.ids) > 1, 0
+    ring = source.name == "trust" and width == 3 and len(set(columns[2])) <= 10
+    if (
+        pairs
+        and kind.ids[0] not in source.told
+        and width > 2
+        and not ring
+        and _counts_rows(columns)
+    ):
+        first = 1
+        for place, role in enumerate(kind.roles[: min(width - 1, 3)], first):
+            cause = (
+                f"its first column numbers the rows, so {sample.shown([place])} may be the {role}"
+            )
+            source.ask(cause, *sample.answers(role, [place]), likely=True)
+    times = [i for i in range(first + len(kind.ids), width) if mostly(is_time, columns[i])]
+    crowded = width - first > 4 or (
+        width - first == 4
+        and "timestamp" in _free(places, source)
+        and mostly(_is_small, columns[-1])
+    )
+    if pairs and crowded and kind.value not in source.told:
+        role = kind.value or kind.ids[1]
+        found = [i for i in sample.spare(places) if i >= first + 2 and i not in times] or [
+            width - 1
+        ]
+        cause = f"it has no header, and {sample.shown(found)} could be the {role}"
+        source.ask(cause, *sample.answers(role, found))
+    for position, role in enumerate(kind.roles, first):
+        if role == "timestamp":
+            times = [i for i in times if i in sample.spare(places)]
+            if len(times) > 1 and role not in source.told:
+                cause = f"{sample.shown(times, 'and')} could each be the timestamp"
+                source.ask(cause, *sample.answers(role, times))
+            position = times[0] if times else width if places_were_told else position
+        elif role in kind.named_only or position in times or (role == "categories" and width != 3):
+            continue
+        if role in _free(places, source) and position in sample.spare(places):
+            places[role] = [position]
 
 
 def _counts_rows(columns: list[list[str]]) -> bool:
@@ -184,9 +186,9 @@ def _counts_rows(columns: list[list[str]]) -> bool:
     return counts and len(first) >= ENOUGH_ROWS and len(set(columns[1])) > 2
 
 
-def _stop_if_wide(names: list[str] | None, columns: list[list[str]], source: Input) -> None:
+def _stop_if_wide(sample: Sample, source: Input) -> None:
     """A matrix with a column for each item, or each user's items along one line."""
-    kind = source.kind
+    kind, (names, columns) = source.kind, sample
     if len(kind.ids) < 2 or kind.ids[1] in source.told or len(columns) < 4:
         return
     if names and source.candidates(kind.ids[1], names):
@@ -197,14 +199,10 @@ def _stop_if_wide(names: list[str] | None, columns: list[list[str]], source: Inp
     lists = ragged and len({shape(value) for values in cells for value in values}) == 1
     if any(cells) and (matrix or lists):
         raise source.error(
-            f"it has one row for each {kind.ids[0]}, such as {_first(columns)}, but one row per "
+            f"it has one row for each {kind.ids[0]}, such as {sample.row()}, but one row per "
             f"user and item is needed: {', '.join(kind.required)}"
         )
 
 
 def _is_small(text: str) -> bool:
     return bool(re.fullmatch(r"-?(\d|10)([.,]\d+)?", text))
-
-
-def _first(columns: list[list[str]], row: int = 0) -> str:
-    return repr([values[row][:40] for values in columns[:12] if values[row:]])

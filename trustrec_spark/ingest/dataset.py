@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 from trustrec_spark import schemas, threads
 from trustrec_spark.blocks.data import grid_for
 from trustrec_spark.config.inputs import InputSettings
-from trustrec_spark.ingest import descriptions, history, ids, merge, sense
-from trustrec_spark.ingest.flaws import NO_CUSTOMER, SELF_LINK, ZERO_WEIGHT
+from trustrec_spark.ingest import descriptions, history, ids, merge, questions, sense
+from trustrec_spark.ingest.flaws import NO_CUSTOMER, ONLY_COUNTED, SELF_LINK, ZERO_WEIGHT
 from trustrec_spark.ingest.ids import Mention, Numbering
 from trustrec_spark.ingest.rows import Rows
 from trustrec_spark.ingest.sizing import Size
@@ -39,6 +39,7 @@ def assemble(
             sense.check_events(rows, users, items)
         elif used[name] and not extract:
             sense.check_match(rows, numbering, EVENT_INPUTS)
+    questions.stop_if_asked([rows.source for rows in inputs.values()])
     if before is not None:
         inputs = inputs | {n: _until(inputs[n], before) for n in EVENT_INPUTS if n in inputs}
     labels = empty(spark, schemas.LABELS)
@@ -55,7 +56,11 @@ def assemble(
         sense.check_unseen(inputs["ratings"], merged["ratings"], users, items)
     return schemas.Dataset(
         users=descriptions.users(inputs.get("users"), users),
-        items=descriptions.items(inputs.get("items"), items),
+        items=descriptions.items(
+            inputs.get("items"),
+            [_with_guests(inputs[n]) for n in EVENT_INPUTS if n in inputs],
+            items,
+        ),
         events=events,
         links=links,
         labels=labels,
@@ -67,7 +72,10 @@ def assemble(
             users=users.size,
             items=items.size,
             links=used["trust"],
-            sources={name: rows.facts((used | merged)[name]) for name, rows in inputs.items()},
+            sources={
+                name: rows.facts((used | merged)[name], merged["browsing"] * (name == "purchases"))
+                for name, rows in inputs.items()
+            },
             **facts,
         ),
     )
@@ -119,16 +127,17 @@ def _events(
         log = items.attach(
             users.attach(_with_guests(rows), "user_id", "user", "left"), "item_id", "item"
         )
+        log = history.once_each(log, rows.understood["columns"])
         log = size.settled(history.with_basket(log), "user", "basket")
         net = history.net(log, rows.understood["columns"].get("event_type", ""))
     total, spark = sum(rows.usable for rows in given), users.table.sparkSession
     grid = grid_for(spark, total, users.size, items.size, Layout.of(settings))
-    (events, totals), facts = threads.together(
-        lambda: merge.events(grid, votes, net), lambda: history.facts(log) if log else {}
+    (events, totals), (facts, browsing) = threads.together(
+        lambda: merge.events(grid, votes, net), lambda: history.facts(log) if log else ({}, 0)
     )
     if log and not votes and "purchase" not in facts["kinds"]:
         events, totals = merge.events(grid, history.interest(log), None)
-        totals = totals._replace(bought=totals.rated)
+        totals, browsing = totals._replace(bought=totals.rated), 0
     if not totals.events and not extract:
         reasons = given[0].rejected | facts.get("kinds", {})
         counts = "".join(f"; {reason}: {n:,}" for reason, n in reasons.items())
@@ -146,7 +155,7 @@ def _events(
         "scale": scale if totals.ratings else (0, 1),
         "time_range": history.time_range(*times),
     }
-    used = {"ratings": totals.rated, "purchases": totals.bought}
+    used = {"ratings": totals.rated, "purchases": totals.bought, "browsing": browsing}
     return events, log and history.table(log), used, facts
 
 
@@ -163,8 +172,8 @@ def _links(spark: SparkSession, rows: Rows | None, users: Numbering) -> tuple[Da
 def _rejected(spark: SparkSession, inputs: dict[str, Rows]) -> DataFrame:
     parts = []
     for name, rows in inputs.items():
-        if rows.rejected.keys() - {NO_CUSTOMER}:
-            part = rows.frame.where(F.col("reason") != NO_CUSTOMER).select(
+        if rows.rejected.keys() - {*ONLY_COUNTED}:
+            part = rows.frame.where(~F.col("reason").isin(*ONLY_COUNTED)).select(
                 F.lit(name).alias("source"),
                 F.regexp_replace("row", "\0", "").alias("row"),
                 "reason",

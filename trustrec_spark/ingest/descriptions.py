@@ -1,21 +1,20 @@
 """What `--users` and `--items` say of each id: a title, categories and attributes."""
 
-import re
+from functools import reduce
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark.ingest.ids import Numbering
-from trustrec_spark.ingest.kinds import fold
+from trustrec_spark.ingest.kinds import DESCRIPTIONS
 from trustrec_spark.ingest.rows import Rows
 from trustrec_spark.ingest.sizing import Size
+from trustrec_spark.ingest.vocabulary import is_named
 from trustrec_spark.schemas import VALUE_SEPARATOR
 
 MOST_VALUES = 40  # of one attribute of one id
 _TYPES = {"title": "string", "categories": "array<string>", "attributes": "map<string,string>"}
-_FEATURE = "(feature|attribute|property|field|key)(name|type)?"
 _CATEGORY = "(?i)^(category|categories|genres?)$"
-_VALUE = "(feature|attribute|property|field)?(value|val)"
 
 
 def users(rows: Rows | None, numbering: Numbering) -> DataFrame:
@@ -23,9 +22,41 @@ def users(rows: Rows | None, numbering: Numbering) -> DataFrame:
     return _described(rows, numbering).selectExpr("number AS user", "id AS user_id", "attributes")
 
 
-def items(rows: Rows | None, numbering: Numbering) -> DataFrame:
-    """The ITEMS table."""
-    return _described(rows, numbering).selectExpr("number AS item", "id AS item_id", *_TYPES)
+def items(rows: Rows | None, logs: list[DataFrame], numbering: Numbering) -> DataFrame:
+    """The ITEMS table. Without `rows`, it has what the logs of events say of the items."""
+    described = _described(rows, numbering)
+    logs = [log for log in logs if set(DESCRIPTIONS) & set(log.columns)]
+    if rows is None and logs:
+        found = Size.of(numbering.size).settled(_from_logs(logs, numbering), "number")
+        described = numbering.table.join(found, "number", "left")
+    return described.selectExpr("number AS item", "id AS item_id", *_TYPES)
+
+
+def _from_logs(logs: list[DataFrame], numbering: Numbering) -> DataFrame:
+    """Each item's commonest value of each role, since a log has stray ones such as "damaged"."""
+    parts = []
+    for log in logs:
+        types = dict(log.dtypes)
+        texts = {
+            role: F.concat_ws("|", role) if types[role].startswith("array") else F.col(role)
+            for role in DESCRIPTIONS
+            if role in types
+        }
+        entries = F.create_map(
+            *(x for role, text in texts.items() for x in (F.lit(role), F.trim(text.cast("string"))))
+        )
+        numbered = numbering.attach(log, "item_id", "number")
+        parts.append(numbered.select("number", F.explode(entries)).where("value != ''"))
+    counts = reduce(DataFrame.union, parts).groupBy("number", "key", "value").count()
+    title, categories, brand = (
+        F.max(F.when(F.col("key") == role, F.struct("count", "value")))["value"]
+        for role in DESCRIPTIONS
+    )
+    return counts.groupBy("number").agg(
+        title.alias("title"),
+        _as_list(categories).alias("categories"),
+        F.when(brand.isNotNull(), F.create_map(F.lit("brand"), brand)).alias("attributes"),
+    )
 
 
 def _described(rows: Rows | None, numbering: Numbering) -> DataFrame:
@@ -65,9 +96,7 @@ def _tidied(frame: DataFrame, rows: Rows) -> DataFrame:
 def _long_layout(names: list[str]) -> tuple[int, int] | None:
     """Where the feature and its value are, in a table of `id, feature, value`."""
     for feature, value in ((0, 1), (1, 0)) if len(names) == 2 else ():
-        if re.fullmatch(_FEATURE, fold(names[feature])) and re.fullmatch(
-            _VALUE, fold(names[value])
-        ):
+        if is_named(names[feature], "feature") and is_named(names[value], "value"):
             return feature, value
     return None
 

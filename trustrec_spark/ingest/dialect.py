@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from trustrec_spark.ingest.kinds import ID_NAME, Input
+from trustrec_spark.ingest.kinds import DESCRIPTIONS, ID_NAME, Input
+from trustrec_spark.ingest.times import is_time
 from trustrec_spark.ingest.values import is_number, mostly, shape
 
 # Where two fit, the earlier wins: commas and spaces are the likelier to be part of a value.
@@ -179,7 +180,12 @@ def _known_names(rows: list[list[str]], number: int, separator: str, source: Inp
     names, required = rows[number], source.kind.required
     if len(names) < len(required) or not any(re.search("[a-zA-Z]", name) for name in names):
         return 0
-    found = {role: source.candidates(role, names) for role in source.kind.roles}
+    if source.with_header(names).export:
+        return len(names)
+    roles = [
+        role for role in source.kind.roles if role not in DESCRIPTIONS or source.name == "items"
+    ]
+    found = {role: source.candidates(role, names) for role in roles}
     known = set().union(*found.values())
     below = [row for row in rows[number + 1 :] if any(row) and row != names]
     fitting = not below or any(len(row) == len(names) for row in below[:3])
@@ -204,10 +210,14 @@ def _is_like(row: list[str], below: list[list[str]], source: Input) -> bool:
 
 
 def _stands_out(first: list[str], rest: list[list[str]]) -> bool:
-    """Whether a row holds only words, which never come again, above a column of numbers."""
-    if any(map(is_number, first)) or set(filter(None, first)) & {c for row in rest for c in row}:
+    """Whether a row holds only words, which never come again, above numbers or times."""
+
+    def is_value(cell: str) -> bool:
+        return is_number(cell) or is_time(cell)
+
+    if any(map(is_value, first)) or set(filter(None, first)) & {c for row in rest for c in row}:
         return False
-    return any(mostly(is_number, [r[i] for r in rest if r[i:]]) for i in range(len(first)))
+    return any(mostly(is_value, [r[i] for r in rest if r[i:]]) for i in range(len(first)))
 
 
 def _is_numbered(first: list[str], rest: list[list[str]], separator: str, source: Input) -> bool:

@@ -5,21 +5,21 @@ import re
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.ingest import history, values
+from trustrec_spark.ingest import history
+from trustrec_spark.ingest.history import is_blank
 from trustrec_spark.ingest.ids import as_type, written
 from trustrec_spark.ingest.kinds import Input
 
 MAX_ID = 1000
 LONG_ID = f"an id is longer than the limit of {MAX_ID:,} characters"
 NO_CUSTOMER, SELF_LINK, ZERO_WEIGHT = "no customer", "a link to oneself", "a weight of 0"
-IGNORED, UNKNOWN_KIND = "its type is set to be ignored", "an unknown type"
-NORMAL = (NO_CUSTOMER, SELF_LINK, ZERO_WEIGHT, IGNORED)  # unusable, but no sign of a misread file
+IGNORED, NO_ITEM = "unpaid, cancelled or ignored", "events without an item"
+UNKNOWN_KIND, NO_KIND = "an unknown type", "no event_type"
+PASSED_OVER = (IGNORED, NO_ITEM)
+ONLY_COUNTED = (NO_CUSTOMER, *PASSED_OVER)  # these rows are as they should be, so are not kept
+NORMAL = (SELF_LINK, ZERO_WEIGHT, *ONLY_COUNTED)  # no sign of a misread file
 UNDECODED, OFF_SCALE = "an id does not decode", "off the scale"
 BAD_TIME, BLANK = "the time is not a time", "the rating is blank"
-
-
-def is_blank(role: str) -> Column:
-    return F.expr(f"coalesce(string({role}), '')").rlike(values.MISSING)
 
 
 def is_guest(kind: str, source: Input) -> Column:
@@ -33,17 +33,18 @@ def bad_value(source: Input) -> str:
 
 
 def tests_for(
-    frame: DataFrame, source: Input, limits: tuple[float, float] | None
+    frame: DataFrame, source: Input, type_name: str, limits: tuple[float, float] | None
 ) -> list[tuple[Column, str]]:
     """What makes a row unusable. The first that holds is its reason."""
     tests, last, types, value = [], [], dict(frame.dtypes), F.col("value")
-    if "event_type" in types:
+    if "kind" in types:
         tests.append((F.col("kind") == history.IGNORE, IGNORED))
-        last += [(is_blank("event_type"), "no event_type"), (F.isnull("kind"), UNKNOWN_KIND)]
+    if "event_type" in types:
+        last += [(is_blank("event_type"), NO_KIND), (F.isnull("kind"), UNKNOWN_KIND)]
     for role in source.kind.ids:
         if types[role].startswith(("array", "map", "struct")):
             cause = f"the {role} is {types[role][:60]}, not text or a number"
-            raise source.error(f"{cause}, and each row needs one", f"columns.{role}=NAME")
+            raise source.error(f"{cause}, and each row needs one", f"columns.{role}=DOTTED.PATH")
         missing = F.expr(f"{role} IS NULL" + _also_missing(role, types[role]))
         if types[role] == "string":
             tests.append(
@@ -52,6 +53,8 @@ def tests_for(
             tests.append((F.col(role).contains("\ufffd"), UNDECODED))
         if (source.name, role) == ("purchases", "user_id"):  # last, as a basket still needs the row
             last.append((missing, NO_CUSTOMER))
+        elif role == "item_id" and type_name and not history.is_status(type_name):
+            tests.append((missing, NO_ITEM))
         else:
             tests.append((missing, f"no {role}"))
     if getattr(source.settings, "guests", ()):

@@ -3,56 +3,93 @@
 import re
 from typing import Any
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from trustrec_spark.errors import InputError
 from trustrec_spark.ingest.ids import written
-from trustrec_spark.ingest.kinds import Input, fold
-from trustrec_spark.ingest.values import FLAGS, looked_up
+from trustrec_spark.ingest.kinds import Input
+from trustrec_spark.ingest.rivals import likely_kind
+from trustrec_spark.ingest.values import FLAGS, MISSING, looked_up
+from trustrec_spark.ingest.vocabulary import KIND_WORDS, fold, is_named
 from trustrec_spark.schemas import BROWSED, KINDS, PURCHASE, REFUND, VIEW
 
 IGNORE = len(KINDS)
-BOUGHT = "(is|was|has)?(purchased?|bought|buy|ordered|converted)"  # names of a column of 0 and 1
-_SPELLINGS = {
-    "purchase": "purchase purchased buy bought order ordered transaction sale sold paid complete "
-    "completed fulfilled shipped delivered",
-    "view": "view viewed pageview pv productview viewitem detail click clicked",
-    "cart": "cart addtocart addedtocart addcart addtobasket",
-    "wishlist": "wishlist addtowishlist wish fav favorite favourite",
-    "remove": "remove removed removefromcart removedfromcart",
-    "refund": "refund refunded return returned cancel cancelled canceled cancellation",
-}
-WORDS = {word: kind for kind, words in _SPELLINGS.items() for word in words.split()}
+MOST_UNKNOWN = 30  # words for a type of event that one stop asks about
+_OF_THE_ORDER = ("user_id", "timestamp", "cancelled", "event_type")
+
+
+def is_status(type_name: str) -> bool:
+    """Whether the type column says what became of an order, and not what a user did."""
+    return re.search("status|state", fold(type_name)) is not None
+
+
+def is_blank(role: str) -> Column:
+    return F.expr(f"coalesce(string({role}), '')").rlike(MISSING)
+
+
+def from_first_lines(rows: DataFrame) -> DataFrame:
+    """A line without a status takes its order's, and so for what else is written once an order."""
+    order = Window.partitionBy("order_id", F.when(is_blank("order_id"), F.col("item_id")))
+    continues = is_blank("event_type") & ~is_blank("order_id")
+    filled = {}
+    for role in filter(rows.columns.__contains__, _OF_THE_ORDER):
+        of_the_order = F.max(F.when(~is_blank(role), F.col(role))).over(order)
+        filled[role] = F.when(continues & is_blank(role), of_the_order).otherwise(F.col(role))
+    return rows.withColumns(filled)
 
 
 def with_kind(rows: DataFrame, type_name: str, source: Input) -> DataFrame:
     """Adds `kind`. A quantity below 0 is a refund, and one of 0 was seen but not bought."""
-    value = F.col("value")
+    value, changed = F.col("value"), {}
     kind = F.when(value < 0, REFUND).when(value == 0, VIEW).otherwise(PURCHASE)
-    changed = {}
+    if "returned" in rows.columns:
+        kept = value - F.expr("coalesce(abs(try_cast(returned AS double)), 0)")
+        kind = F.when((value > 0) & (kept <= 0), REFUND).otherwise(kind)
+        changed["value"] = F.when(value > 0, F.greatest(kept, F.lit(0))).otherwise(value)
     if "event_type" in rows.columns:
-        words = dict(WORDS)
-        if re.fullmatch(BOUGHT, fold(type_name)):
+        words = dict(KIND_WORDS)
+        if is_named(type_name, "bought"):
             words |= {fold(word): "purchase" if flag else "view" for word, flag in FLAGS.items()}
         words |= {fold(word): told for word, told in getattr(source.settings, "kinds", {}).items()}
-        word = F.col("event_type").cast("string")
-        folded = F.regexp_replace(F.lower(word), r"[^\p{L}\p{N}]", "")
+        folded = F.regexp_replace(F.lower(F.col("event_type").cast("string")), r"[^\p{L}\p{N}]", "")
         named = looked_up(folded, {w: (*KINDS, "ignore").index(k) for w, k in words.items()})
         kind = F.when(named == PURCHASE, kind).otherwise(named)
+    for role in filter(rows.columns.__contains__, ("cancelled", "part_of")):
+        is_zero = F.expr(f"string({role})").rlike(r"(?i)^\s*(0([.,]0*)?|false|no)\s*$")
+        kind = F.when(~is_blank(role) & ~is_zero, IGNORE).otherwise(kind)
     if "order_id" in rows.columns:
-        changed["order_id"] = F.expr("nullif(nullif(trim(string(order_id)), ''), 'NaN')")
+        changed["order_id"] = F.when(~is_blank("order_id"), F.expr("trim(string(order_id))"))
     return rows.withColumns(changed | {"kind": kind.cast("byte")})
 
 
-def unknown(words: list[str], source: Input) -> InputError:
-    """The refusal of types that have no known meaning."""
-    return source.error(
-        f"it is not known what these types of event mean: {', '.join(map(repr, words))}. "
-        f"Each can be one of {', '.join(KINDS)} or ignore",
-        f"kinds.{fold(words[0])}=KIND",
-        "columns.event_type=none",
+def ask_about_words(words: list[str], source: Input) -> None:
+    """For types of event that have no known meaning."""
+    for word in words:
+        likely = likely_kind(word)
+        kinds = dict.fromkeys([*filter(None, [likely]), *KINDS, "ignore"])
+        answers = ((f"kinds.{fold(word)}", kind) for kind in kinds)
+        source.ask(
+            f"it is not known what the type of event {word!r} means", *answers, likely=bool(likely)
+        )
+
+
+def once_each(rows: DataFrame, columns: dict[str, str]) -> DataFrame:
+    """A tracker sends a purchase again when its page is reloaded. The first counts.
+
+    In an order log, two lines of one item are both real, so this is only for logs of events.
+    """
+    of_events = "event_type" in columns and not is_status(columns["event_type"])
+    if "order_id" not in columns or not (of_events or "transaction" in fold(columns["order_id"])):
+        return rows
+    is_sale = (F.col("kind") == PURCHASE) & F.col("order_id").isNotNull()
+    sendings = Window.partitionBy("order_id", "user", "item").orderBy("time")
+    turn = (
+        F.row_number().over(sendings.orderBy("time", "value"))
+        if of_events
+        else F.rank().over(sendings)
     )
+    first = rows.where(is_sale).withColumn("turn", turn).where("turn = 1")
+    return first.drop("turn").union(rows.where(~is_sale))
 
 
 def with_basket(rows: DataFrame) -> DataFrame:
@@ -85,7 +122,7 @@ def net(rows: DataFrame, type_name: str) -> DataFrame:
     rows = rows.where(f"user IS NOT NULL AND kind IN ({PURCHASE}, {REFUND})")
     value, is_refund = F.col("value"), F.col("kind") == REFUND
     taken = F.abs(value)
-    if re.search("status|state", fold(type_name)):
+    if is_status(type_name):
         basket = Window.partitionBy("user", "item", "basket")
         bought = F.sum(F.expr(f"IF(kind = {PURCHASE} AND basket IS NOT NULL, value, 0)"))
         taken = F.when(value < 0, taken).otherwise(F.least(taken, bought.over(basket)))
@@ -98,18 +135,19 @@ def interest(rows: DataFrame) -> DataFrame:
     return browsed.selectExpr("user", "item", "double(NULL) AS value", "time")
 
 
-def facts(history: DataFrame) -> dict[str, Any]:
-    """`kinds`, `baskets` and `time_range`, as in DataFacts."""
+def facts(history: DataFrame) -> tuple[dict[str, Any], int]:
+    """`kinds`, `baskets` and `time_range` as in DataFacts, and customers' rows of browsing."""
     several = "basket IS NOT NULL AND min(item) < max(item) AS several"
-    each = ("count(*) AS rows", several, "min(time) AS first", "max(time) AS last")
+    each = ("count(*) AS rows", "count(user) AS own", several, "min(time) first", "max(time) last")
     baskets = history.groupBy("kind", "basket").agg(*map(F.expr, each))
-    totals = map(F.expr, ("sum(rows)", "max(several)", "min(first)", "max(last)"))
-    found = sorted(baskets.groupBy("kind").agg(*totals).collect())
-    return {
-        "kinds": {KINDS[kind]: count for kind, count, *_ in found},
-        "baskets": any(several for kind, _, several, *_ in found if kind == PURCHASE),
-        "time_range": time_range(*(time for row in found for time in row[3:])),
+    totals = ("sum(rows) rows", "sum(own) own", "max(several) several", "min(first) first")
+    found = sorted(baskets.groupBy("kind").agg(*map(F.expr, [*totals, "max(last) last"])).collect())
+    described = {
+        "kinds": {KINDS[row.kind]: row.rows for row in found},
+        "baskets": any(row.several for row in found if row.kind == PURCHASE),
+        "time_range": time_range(*(time for row in found for time in (row.first, row.last))),
     }
+    return described, sum(row.own for row in found if row.kind not in (PURCHASE, REFUND))
 
 
 def time_range(*times: int | None) -> tuple[int, int] | None:

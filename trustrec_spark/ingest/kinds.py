@@ -1,54 +1,16 @@
-"""The inputs, the columns that each has, and the usual names of those columns."""
+"""The inputs, the roles of their columns, and the questions that reading one raises."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from trustrec_spark.config.inputs import FileSettings
+from trustrec_spark.config.inputs import FileSettings, PurchasesSettings
 from trustrec_spark.errors import InputError
+from trustrec_spark.ingest.vocabulary import NAMES, Export, export_of, fold
 
-_USER = "(user|customer|client|member|account|reviewer|visitor|buyer|profile|person|cust)"
-_ITEM = "(item|product|movie|book|article|artist|track|song|game|business|anime|recipe|content)"
-_ID = "(id|idx|no|number|code|key)"
-_EVENT = "(invoice|order|purchase|transaction|trans|review|rating|event|unix|unixreview)"
 ID_NAME = r"(?i)([a-z]+[_ -]|user|customer|item|product)id(:token)?"  # which no id is like
-# For each role, patterns of folded names from the surest to the loosest. Its own name beats all.
-_SPELLINGS = {
-    "user_id": (f"{_USER}{_ID}|uid", _USER, f"{_USER}name|queryid"),
-    "item_id": (f"{_ITEM}{_ID}|stockcode|sku|isbn|asin|iid", f"{_ITEM}|parentasin"),
-    "rating": (
-        f"({_ITEM}|user|review|star|overall)?(ratings?|score)|stars|overall|vote",
-        "relevance|(is)?liked?|thumbs?(up)?",
-    ),
-    "quantity": (
-        "(order|item|product)?(qty|quantity)(ordered|sold)?|units|count|plays|playcount",
-        "weight",
-    ),
-    "timestamp": (
-        f"{_EVENT}?(date|datetime|timestamp)|(created|rated|purchased|ordered)(at|on)?|ts",
-        f"{_EVENT}?(time|dt|ts)|tdat",
-    ),
-    "order_id": (f"(order|invoice|basket|receipt|transaction){_ID}", "invoice|basket|receipt"),
-    "event_type": ("event|(event|action|behaviou?r|interaction)(type|name)?", "(order)?status"),
-    "truster": (
-        "(trust[eo]r|source|src|from|follower)(user)?(id|nodeid)?|user(id)?[1a](id)?",
-        f"{_USER}{_ID}?",
-    ),
-    "trustee": (
-        "(trustee|trusted|target|dst|to|followee|followed|following|friend)(user)?(id|nodeid)?"
-        "|user(id)?[2b](id)?",
-    ),
-    "weight": ("trust(value|score|level|weight|rating)?|value|strength|sign|rating|score",),
-    "rank": ("position|pos|place", "score|rating|prediction|relevance"),
-    "label": ("(is)?(fake|spam|spammer|shill|attacker)",),
-    "title": (f"{_ITEM}?(title|name)", "description"),
-    "categories": (f"{_ITEM}?(category|genres?)(name)?", "tags"),
-}
-
-
-def fold(name: str) -> str:
-    """A column's name without letter case, spaces or punctuation, or RecBole's `:token`."""
-    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())
+DESCRIPTIONS = ("title", "categories", "brand")  # what a log may say of its items
+_ORDER_LINE = ("order_id", "event_type", "cancelled", "returned", "part_of")
 
 
 @dataclass(frozen=True)
@@ -59,6 +21,7 @@ class Kind:
     value: str | None = None
     needs_value: bool = False
     extras: tuple[str, ...] = ()
+    named_only: tuple[str, ...] = ()
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -66,13 +29,13 @@ class Kind:
 
     @property
     def roles(self) -> tuple[str, ...]:
-        return (*self.ids, *filter(None, [self.value]), *self.extras)
+        return (*self.ids, *filter(None, [self.value]), *self.extras, *self.named_only)
 
 
 KINDS = {
-    "ratings": Kind(("user_id", "item_id"), "rating", True, ("timestamp",)),
+    "ratings": Kind(("user_id", "item_id"), "rating", True, ("timestamp",), DESCRIPTIONS),
     "purchases": Kind(
-        ("user_id", "item_id"), "quantity", False, ("timestamp", "order_id", "event_type")
+        ("user_id", "item_id"), "quantity", False, ("timestamp",), _ORDER_LINE + DESCRIPTIONS
     ),
     "trust": Kind(("truster", "trustee"), "weight"),
     "users": Kind(("user_id",)),
@@ -82,6 +45,14 @@ KINDS = {
     "lists": Kind(("user_id", "item_id"), "rank", True),
     "item list": Kind(("item_id",)),
 }
+
+
+class Question(NamedTuple):
+    """What an input leaves open. Each answer is a setting of the input's section, and its value."""
+
+    cause: str
+    answers: list[tuple[str, Any]]
+    likely: bool  # whether the file itself speaks for the first answer
 
 
 @dataclass(frozen=True)
@@ -94,6 +65,8 @@ class Input:
     aliases: dict[str, str] = field(default_factory=dict)  # further names for roles
     # For a few new rows: how the run understood this input, which settles what they leave open.
     earlier: dict[str, Any] = field(default_factory=dict)
+    questions: dict[str, Question] = field(default_factory=dict)  # so far, by their first setting
+    export: Export | None = None
 
     @property
     def kind(self) -> Kind:
@@ -105,22 +78,37 @@ class Input:
         return self.name in ("pairs", "item list", "lists")
 
     @property
-    def told(self) -> dict[str, str]:
-        """The roles whose column is set."""
+    def told(self) -> dict[str, tuple[str, ...]]:
+        """The roles whose columns are set."""
         return self.settings.columns.model_dump(exclude_none=True)
+
+    def with_header(self, names: list[str]) -> "Input":
+        """The input with the settings of the export that has these columns, if there is one."""
+        if isinstance(self.settings, PurchasesSettings) and (export := export_of(names)):
+            return replace(self, settings=export.settings(names, self.settings), export=export)
+        return self
 
     def candidates(self, role: str, names: list[str]) -> list[int]:
         """The positions of the names that suit a role best."""
         folded = [fold(name) for name in names]
-        patterns = [fold(self.aliases.get(role, role)), fold(role), *_SPELLINGS[role]]
+        patterns = [fold(self.aliases.get(role, role)), fold(role), *NAMES.get(role, ())]
         if self.kind.ids == (role,):
             patterns.insert(3, "id")
-        if self.told.get(role, "none") != "none" and not self.told[role].isdecimal():
-            patterns = [fold(self.told[role])]
-        for pattern in patterns:
+        told = [name for name in self.told.get(role, ()) if name != "none" and not name.isdecimal()]
+        for pattern in list(map(fold, told)) or patterns:
             if found := [i for i, name in enumerate(folded) if re.fullmatch(pattern, name)]:
                 return found
         return []
+
+    def ask(self, cause: str, *answers: tuple[str, Any], likely: bool = False) -> None:
+        """Note a question. The caller goes on with the first answer, so that one stop tells all."""
+        if self.is_lookup:
+            raise self.error(cause, "columns")
+        self.questions.setdefault(answers[0][0], Question(cause, list(answers), likely))
+
+    def is_open(self, *roles: str) -> bool:
+        """Whether a role's column is in question, so that its values are no cause for another."""
+        return any(f"columns.{role}" in self.questions for role in roles)
 
     def error(self, cause: str, *settings: str) -> InputError:
         """A refusal that names the file, the cause and the settings, any of which would cure it."""

@@ -8,10 +8,11 @@ from pyspark.sql import functions as F
 
 from trustrec_spark.config.inputs import NumberSettings
 from trustrec_spark.ingest import rows, sources
-from trustrec_spark.ingest.columns import ENOUGH_ROWS
 from trustrec_spark.ingest.ids import Numbering, written
-from trustrec_spark.ingest.kinds import Input, fold
+from trustrec_spark.ingest.kinds import Input
+from trustrec_spark.ingest.rivals import ENOUGH_ROWS
 from trustrec_spark.ingest.sources import Given
+from trustrec_spark.ingest.vocabulary import fold
 from trustrec_spark.schemas import Dataset
 
 
@@ -31,7 +32,7 @@ def read_items(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
 def read_rule(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
     """`read_items` for an allow or deny list, which holds for everybody alike."""
     listed = _load(spark, path, "item list", data)
-    if listed.table.unread:
+    if listed.understood["unread"]:
         _stop_if_qualified(listed)
     return _numbered(listed, data).select("item").dropna().distinct()
 
@@ -77,8 +78,8 @@ def _stop_if_qualified(listed: rows.Rows) -> None:
     if found := differing.orderBy("item_id").head(1):
         raise listed.source.error(
             f"item {found[0].item_id!r} has several rows that differ in "
-            f"{' or '.join(map(repr, listed.table.unread))}, but the list holds for every user "
-            "alike. Give each item once, and use --exclude for what only some users must not see"
+            f"{' or '.join(map(repr, listed.understood['unread']))}, but the list holds for all "
+            "users. Give each item once, and use --exclude for what only some users must not see"
         )
 
 

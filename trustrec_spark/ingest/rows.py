@@ -14,7 +14,6 @@ from trustrec_spark.config.inputs import EventSettings, NumberSettings, RatingsS
 from trustrec_spark.ingest import (
     flaws,
     history,
-    questions,
     scale,
     strays,
     tables,
@@ -34,7 +33,7 @@ _CURES = {
     flaws.OFF_SCALE: "scale=[LOW,HIGH]",
     flaws.BLANK: "unrated=blank",
 }
-_EXTRAS = ("title", "categories", "attributes", "order_id", "kind")
+_EXTRAS = ("title", "categories", "brand", "attributes", "order_id", "kind")
 _LABELS = values.FLAGS | {"fake": 1, "spam": 1, "genuine": 0}
 
 
@@ -64,15 +63,18 @@ class Rows:
     def total(self) -> int:
         return self.usable + sum(self.rejected.values())
 
-    def facts(self, used: int) -> dict[str, Any]:
-        """The account of the rows, given how many are left after merging."""
+    def facts(self, used: int, browsing: int = 0) -> dict[str, Any]:
+        """The account of the rows, given how many are left after merging and are browsing."""
         rejected = dict(sorted(self.rejected.items()))
         guests = rejected.pop(flaws.NO_CUSTOMER, 0)
+        passed_over = {why: rejected.pop(why) for why in flaws.PASSED_OVER if why in rejected}
         return {
             "understood": self.understood,
             "rows": self.total,
             "used": used,
-            "merged": self.usable - used,
+            "merged": self.usable - used - browsing,
+            "browsing": browsing,
+            "passed_over": passed_over,
             "guests": guests,
             "rejected": sum(rejected.values()),
             "rejected_by_reason": rejected,
@@ -94,39 +96,46 @@ class _Notation(NamedTuple):
     has_values: bool
     decimal: str | None
     times: times.Forms | None
+    once_an_order: bool  # whether the status is written only in an order's first line
 
 
 def load(spark: SparkSession, given: str | DataFrame, source: Input) -> Rows:
-    """Reads and checks an input. What the first rows did not show takes a further pass."""
+    """Reads and checks an input. What the first rows did not show takes a further pass.
+
+    What is in doubt is left in `source.questions`.
+    """
     declared = source.settings.scale if isinstance(source.settings, RatingsSettings) else None
     with reading(source):
-        table = _informed(tables.read(spark, given, source), source)
-        questions.ask_about_kind_and_time(table, source)
-        rows = _check(table, source, declared)
+        table = _informed(tables.read(spark, given, source))
+        rows = _check(table, declared)
         if text.UNCLOSED in rows.rejected and not table.understood["joined"]:
-            table = _informed(tables.read(spark, given, source, joined=True), source)
-            rows = _check(table, source, declared)
-        notation = _notation(table, source)
+            table = _informed(tables.read(spark, given, source, joined=True))
+            rows = _check(table, declared)
+        notation, value = _notation(table), source.kind.value
         if flaws.BAD_TIME in rows.rejected:
             table = table.with_examples("timestamp")
-        if source.kind.value and flaws.bad_value(source) in rows.rejected and not notation.decimal:
-            table = table.with_examples(source.kind.value)
-        if _notation(table, source) != notation:
-            rows = _check(table, source, declared)
+        if value and flaws.bad_value(source) in rows.rejected and not notation.decimal:
+            table = table.with_examples(value)
+        if flaws.NO_KIND in rows.rejected:
+            table = table.with_examples("event_type")
+        if _notation(table) != notation:
+            rows = _check(table, declared)
         if bins := rows.bins:
             low, high = declared or scale.infer(bins)
             if any(each.low < low or each.high > high for each in bins):
-                rows = _check(table, source, (low, high))
+                rows = _check(table, (low, high))
             rows.understood["scale"] = list(scale.widened(low, high))
             rows.understood["scale_is"] = "declared" if declared else "inferred"
-            if not declared and (doubt := scale.doubt(rows.bins, not table.guess)):
-                raise source.error(". ".join(filter(None, [doubt[0], table.guess])), *doubt[1:])
+            doubt = scale.doubt(rows.bins, not table.guess)
+            if doubt and not declared and not source.is_open("rating"):
+                source.ask(". ".join(filter(None, [doubt.cause, table.guess])), *doubt.answers)
         _stop_if_misread(rows)
     return rows
 
 
-def _informed(table: Table, source: Input) -> Table:
+def _informed(table: Table) -> Table:
     """No decision rests on first rows that hold no value, or dates that fit either order."""
+    source = table.source
     for role in table.sample.keys() & {source.kind.value, "timestamp"}:
         orders = times.date_orders(table.sample[role]).keys()
         told = getattr(source.settings, "date_order", None)
@@ -136,25 +145,30 @@ def _informed(table: Table, source: Input) -> Table:
     return table
 
 
-def _notation(table: Table, source: Input) -> _Notation:
+def _notation(table: Table) -> _Notation:
+    source = table.source
     settings, sample, role = source.settings, table.sample, source.kind.value or ""
     found, mark, forms = values.present(sample.get(role, [])), None, None
     if role in sample and isinstance(settings, NumberSettings) and not _is_numeric(table, role):
         separator = table.understood.get("separator", "")
-        others = [value for column in table.unread.values() for value in column[:100]]
+        unread = table.columns.spare(table.places)
+        others = [value for i in unread for value in table.columns.columns[i][:100]]
         mark = settings.decimal or values.decimal_mark(found, others, separator, source)
     if "timestamp" in sample and isinstance(settings, EventSettings):
         order = settings.date_order or times.date_order(sample["timestamp"], source)
-        forms = times.forms(sample["timestamp"], order)
-    return _Notation(bool(found) or source.kind.needs_value, mark, forms)
+        forms = times.forms(sample["timestamp"], order, source)
+    statuses = sample.get("event_type", []) if "order_id" in sample else []
+    once_an_order = len(values.present(statuses)) < len(statuses)
+    once_an_order &= history.is_status(table.understood["columns"].get("event_type", ""))
+    return _Notation(bool(found) or source.kind.needs_value, mark, forms, once_an_order)
 
 
 def _is_numeric(table: Table, role: str) -> bool:
     return isinstance(table.rows.schema[role].dataType, NumericType)
 
 
-def _check(table: Table, source: Input, limits: tuple[float, float] | None) -> Rows:
-    notation, types = _notation(table, source), dict(table.rows.dtypes)
+def _check(table: Table, limits: tuple[float, float] | None) -> Rows:
+    source, notation, types = table.source, _notation(table), dict(table.rows.dtypes)
     understood = {"path": source.where, **table.understood, "remarks": []}
     read = {"value": _value(table, source, notation), "time": F.lit(None).cast("double")}
     if notation.decimal:
@@ -162,17 +176,20 @@ def _check(table: Table, source: Input, limits: tuple[float, float] | None) -> R
     if notation.times:
         understood["time"] = str(notation.times)
         read["time"] = times.seconds("timestamp", types["timestamp"], notation.times)
-    frame = table.rows.withColumns(read)
+    frame = history.from_first_lines(table.rows) if notation.once_an_order else table.rows
+    frame, type_name = frame.withColumns(read), understood["columns"].get("event_type", "")
     if source.name == "purchases":
-        frame = history.with_kind(frame, understood["columns"].get("event_type", ""), source)
-    found = [F.when(test, reason) for test, reason in flaws.tests_for(frame, source, limits)]
+        frame = history.with_kind(frame, type_name, source)
+    found = [
+        F.when(test, reason) for test, reason in flaws.tests_for(frame, source, type_name, limits)
+    ]
     frame = frame.withColumn("reason", F.coalesce("flaw", *found))
-    row = F.substring("row", 1, 10_000)
+    row = F.substring(table.shown, 1, 10_000)
     if "event_type" in types:  # for the message
-        row = F.when(F.col("reason") == flaws.UNKNOWN_KIND, F.expr("string(event_type)")).otherwise(
-            row
-        )
-    wanted = F.col("reason").isNotNull() | F.lit(source.name == "labels")  # they are checked again
+        is_unknown = F.col("reason") == flaws.UNKNOWN_KIND
+        row = F.when(is_unknown, F.expr("string(event_type)")).otherwise(row)
+    wanted = ~F.col("reason").isin(*flaws.ONLY_COUNTED)
+    wanted |= F.lit(source.name == "labels")  # they are checked again
     ids = [F.col(role) for role in source.kind.ids]
     if getattr(source.settings, "guests", ()):
         ids[0] = F.when(~flaws.is_guest(types["user_id"], source), ids[0]).alias("user_id")
@@ -253,7 +270,7 @@ def _value(table: Table, source: Input, notation: _Notation) -> Column:
     else:
         value = values.plain_number(word, notation.decimal).cast("double")
     if "event_type" in table.sample:  # a view has no quantity
-        return F.when(flaws.is_blank(role), 1.0).otherwise(value)
+        return F.when(history.is_blank(role), 1.0).otherwise(value)
     return value
 
 
@@ -264,8 +281,10 @@ def _stop_if_misread(rows: Rows) -> None:
             raise source.error(f"{limit}, in the row that starts {_example(rows, limit)}")
     if flaws.UNKNOWN_KIND in rows.rejected:
         unknown = rows.frame.where(F.col("reason") == flaws.UNKNOWN_KIND).select("row").distinct()
-        raise history.unknown(sorted(row[0][:40] for row in unknown.head(10)), source)
-    malformed = {reason: n for reason, n in rows.rejected.items() if reason not in flaws.NORMAL}
+        words = unknown.orderBy("row").head(history.MOST_UNKNOWN)
+        history.ask_about_words([row[0][:40] for row in words], source)
+    expected = (*flaws.NORMAL, flaws.UNKNOWN_KIND)
+    malformed = {reason: n for reason, n in rows.rejected.items() if reason not in expected}
     if source.is_lookup:  # an id that is missing is only unknown
         malformed = {reason: n for reason, n in malformed.items() if not reason.startswith("no ")}
     if (count := sum(malformed.values())) > source.settings.max_rejected * rows.total:

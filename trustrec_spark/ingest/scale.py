@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _USUAL_TOPS = (5, 10, 100)
 _MAX_STEPS = 40  # with more distinct values than this, ratings are measurements, not stars
@@ -14,6 +14,13 @@ class Bin(NamedTuple):
     low: float
     high: float
     rows: int
+
+
+class Doubt(NamedTuple):
+    """Why ratings may not be what they seem, and the settings that would each settle it."""
+
+    cause: str
+    answers: list[tuple[str, Any]]
 
 
 def infer(bins: list[Bin]) -> tuple[float, float]:
@@ -51,11 +58,11 @@ def widened(low: float, high: float) -> tuple[float, float]:
     return (low, high) if low < high else (min(low, 0.0), max(high, 0.0) if high else 1.0)
 
 
-def doubt(bins: list[Bin], named: bool) -> tuple[str, ...] | None:
-    """Why ratings whose scale was inferred may not be what they seem, and the settings for it."""
+def doubt(bins: list[Bin], named: bool) -> Doubt | None:
+    """For ratings whose scale was inferred."""
     bins = sorted(bins)
     low, high = bins[0].low, bins[-1].high
-    declared = f"scale=[{low:g},{high:g}]"
+    declared = "scale", [plain(low), plain(high)]
     gaps = [after.low - before.high for before, after in pairwise(bins)]
     if len(gaps) > 1:
         cut = gaps.index(max(gaps)) + 1
@@ -64,31 +71,34 @@ def doubt(bins: list[Bin], named: bool) -> tuple[str, ...] | None:
         off = code.low <= 0 if code.low < rest[0].low else top is not None and code.low > top
         apart = max(gaps) > 1.5 * sorted(gaps)[-2] and len(few) < min(3, len(rest))
         if off and apart and code.low == code.high and code.rows >= 5:
-            return (
+            return Doubt(
                 f"{code.rows:,} ratings are {code.low:g}, apart from the others, which run from "
                 f"{rest[0].low:g} to {rest[-1].high:g}. It may be a code for 'not rated'",
-                f"unrated={code.low:g}",
-                declared,
+                [("unrated", plain(code.low)), declared],
             )
     positive = [each for each in bins if each.low > 0]
     upto = list(accumulate(each.rows for each in positive))
     if low >= 0 and len(positive) > 10 and high > 10:
         skewed = positive[bisect_right(upto, upto[-1] // 2)].low <= high / 5
         if skewed or (not named and high > 100 and len(bins) > _MAX_STEPS):
-            return (
+            return Doubt(
                 f"the ratings run from {low:g} to {high:g}, and look like counts or ids. "
                 "Give counts as --purchases",
-                declared,
+                [declared],
             )
     zeros, total = bins[0].rows * (bins[0].high == 0 == low), sum(each.rows for each in bins)
     if len(bins) > 3 and zeros > total / 4 and zeros > 5 * bins[1].rows:
-        return (
+        return Doubt(
             f"{zeros / total:.0%} of the ratings are 0, and far fewer are {bins[1].low:g}. It may "
             "be a code for 'not rated'",
-            "unrated=0",
-            declared,
+            [("unrated", 0), declared],
         )
     return None
+
+
+def plain(number: float) -> float:
+    """A whole number without its `.0`, as a setting shows it."""
+    return int(number) if number == int(number) else number
 
 
 def _usual_top(low: float, high: float) -> int | None:

@@ -1,30 +1,28 @@
 """Checks after reading: whether what was read can be what was meant."""
 
 import re
-import shlex
 from collections.abc import Iterable
 
 from pyspark.sql import functions as F
 
-from trustrec_spark.ingest import questions
-from trustrec_spark.ingest.columns import ENOUGH_ROWS
+from trustrec_spark.ingest import rivals
 from trustrec_spark.ingest.flaws import NO_CUSTOMER
 from trustrec_spark.ingest.ids import Numbering
+from trustrec_spark.ingest.rivals import ENOUGH_ROWS
 from trustrec_spark.ingest.rows import Rows
+from trustrec_spark.ingest.vocabulary import GUEST_IDS
 
 _NEARLY_ALL = 0.95
 _ENOUGH_ROWS = 50  # in fewer, ids need not repeat
 _OUTSIZED_SHARE, _OUTSIZED_TIMES = 0.05, 20  # of all rows, and of the mean user's
 _FAR_AHEAD = 5  # times the rows of the second busiest user
-_STAND_INS = (
-    r"(?i)(0+|-1|9{4,})(\.0)?"
-    r"|\W*(n|null|none|nan|n/?a|guest|anon\w*|unknown|undefined|not set)?\W*"
-)
 
 
 def check_events(rows: Rows, users: Numbering, items: Numbering) -> None:
     """Stops where ids do not repeat or most rows have no user, if another column may be meant."""
     source, understood, table = rows.source, rows.understood, rows.table
+    if source.is_open(*source.kind.ids):
+        return
     # Any few words can pass for purchases: an error page, or a pointer to a file.
     prose = understood.get("separator") == " " and len(understood["columns"]) == 2
     for role, numbering in zip(source.kind.ids, (users, items), strict=True):
@@ -38,10 +36,10 @@ def check_events(rows: Rows, users: Numbering, items: Numbering) -> None:
             raise source.error(cause, f"columns.{role}=POSITION, and so for the other columns")
         if once and rows.usable >= ENOUGH_ROWS:
             doubt = f"{rows.usable:,} rows have {distinct:,} different {role.removesuffix('_id')}s"
-            questions.ask_about_id(role, doubt, table, source, any_name=role == "item_id")
+            rivals.ask_about_id(role, doubt, table.columns, table.places, source)
     if (guests := rows.rejected.get(NO_CUSTOMER, 0)) > rows.usable:
         doubt = f"{guests:,} of {rows.total:,} rows have none"
-        questions.ask_about_id("user_id", doubt, table, source, any_name=False)
+        rivals.ask_about_id("user_id", doubt, table.columns, table.places, source)
     most, customers = users.most.get(source.name, 0), users.count(source.name)
     if customers and most >= rows.usable * max(_OUTSIZED_SHARE, _OUTSIZED_TIMES / customers):
         _check_outsized_user(rows, users)
@@ -54,9 +52,9 @@ def _check_outsized_user(rows: Rows, users: Numbering) -> None:
     (name, most), (_, second) = busiest.head(2)
     cause = f"user {name!r} has {most / rows.usable:.0%} of the rows"
     unanswered = getattr(source.settings, "guests", None) is None
-    if unanswered and most >= _FAR_AHEAD * second and re.fullmatch(_STAND_INS, str(name)):
-        cures = f"guests={shlex.quote(str(name))}", "guests=[] if it is one person"
-        raise source.error(f"{cause}, and may stand for every guest", *cures)
+    if unanswered and most >= _FAR_AHEAD * second and re.fullmatch(GUEST_IDS, str(name), re.I):
+        cause += ", and may stand for every guest. If it is one person, say that there are none"
+        source.ask(cause, ("guests", str(name)), ("guests", []), likely=True)
     rows.understood["remarks"].append(
         f"{cause}; if that id means 'no customer', use --set {source.name}.guests=ID"
     )
@@ -85,15 +83,16 @@ def check_unseen(ratings: Rows, pairs: int, users: Numbering, items: Numbering) 
 
 
 def check_match(rows: Rows, numbering: Numbering, events: Iterable[str]) -> None:
-    """Notes the share of an input's ids that the events hold too. Links must share some."""
+    """Notes the share of an input's ids that the events hold too. It must share some."""
     name = rows.source.name
     total = numbering.count(name)
     matched = sum(n for held, n in numbering.inputs.items() if name in held and held & {*events})
     rows.understood["matched"] = matched / total
-    if not matched and name == "trust":
-        example = rows.frame.select("truster").head(1)[0][0]
+    if not matched and (name == "trust" or (name == "items" and total >= ENOUGH_ROWS)):
+        role = rows.source.kind.ids[0]
+        example = rows.frame.select(role).head(1)[0][0]
         raise rows.source.error(
-            f"none of its {total:,} ids, such as {example!r}, is a user in the ratings or "
+            f"none of its {total:,} ids, such as {example!r}, is in the ratings or "
             "purchases. Ids are compared as written, so 7, 007 and 7.0 differ",
-            "columns.truster=NAME_OR_POSITION",
+            f"columns.{role}=NAME_OR_POSITION",
         )

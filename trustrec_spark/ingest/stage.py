@@ -9,9 +9,9 @@ from trustrec_spark import session, threads
 from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config.inputs import InputSettings
 from trustrec_spark.errors import InputError
-from trustrec_spark.ingest import rows, sources
+from trustrec_spark.ingest import questions, rows, sources
 from trustrec_spark.ingest.dataset import EVENT_INPUTS, assemble
-from trustrec_spark.ingest.kinds import Input
+from trustrec_spark.ingest.kinds import DESCRIPTIONS, Input
 from trustrec_spark.ingest.sources import Given
 from trustrec_spark.schemas import DataFacts, Dataset
 
@@ -57,13 +57,14 @@ def read(
     session.check(spark)
     given = _with_events(inputs)
     earlier = {n: s["understood"] for n, s in extract_of.sources.items()} if extract_of else {}
-    named = {
-        name: Input(
-            name, sources.location(each), getattr(settings, name), {}, earlier.get(name, {})
-        )
-        for name, each in given.items()
-    }
-    with sources.unchanged(spark, given):
+    named = {}
+    for name, each in given.items():
+        told = getattr(settings, name)
+        if name in EVENT_INPUTS and ("items" in given or extract_of):
+            unread = told.columns.model_copy(update=dict.fromkeys(DESCRIPTIONS, ("none",)))
+            told = told.model_copy(update={"columns": unread})
+        named[name] = Input(name, sources.location(each), told, earlier=earlier.get(name, {}))
+    with sources.unchanged(spark, given), questions.asking(named.values()):
         _, loaded = threads.together(
             SparkGrid(spark, 1).each().computed,  # Python's workers start while the files are read
             lambda: threads.each(lambda name, source: rows.load(spark, given[name], source), named),

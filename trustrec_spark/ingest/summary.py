@@ -44,9 +44,17 @@ def _details(source: dict[str, Any], understood: dict[str, Any]) -> list[str]:
         if names := understood.get(key):
             columns += f"; {key}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
     reasons = "; ".join(f"{why}: {n:,}" for why, n in source["rejected_by_reason"].items())
-    guests = "{guests:,} of guests, " if source.get("guests") else ""
-    counts = "{rows:,} rows: {used:,} used, {merged:,} merged, " + guests + "{rejected:,} rejected"
-    lines = [columns, counts.format(**source) + (reasons and f" ({reasons})")]
+    counts = [
+        f"{source['used']:,} used",
+        f"{source['merged']:,} merged",
+        *([f"{source['browsing']:,} of browsing"] if source["browsing"] else []),
+        *([f"{source['guests']:,} of guests"] if source["guests"] else []),
+        *(f"{n:,} {why}" for why, n in source["passed_over"].items()),
+        f"{source['rejected']:,} rejected" + (reasons and f" ({reasons})"),
+    ]
+    lines = [columns, f"{source['rows']:,} rows: {', '.join(counts)}"]
+    if "export" in understood:
+        lines.insert(0, f"read as {understood['export']}")
     if "scale" in understood:
         low, high = understood["scale"]
         lines.append(f"scale {low:g} to {high:g}, {understood['scale_is']}")

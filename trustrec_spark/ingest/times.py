@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.values import mostly
+from trustrec_spark.ingest.vocabulary import ZONES
 
 DAY = 86_400
 _DAY_AND_MONTH = r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|(?<!-)\d\d)(?!\d)"
@@ -18,6 +19,7 @@ _COMPACT = r"(19|20)\d\d(0\d|1[012])[0-3]\d(\d{6}|\.0)?"
 _SERIAL = r"[345]\d{4}([.,]\d+)?"  # a spreadsheet's days since 1899-12-30, from 1982 to 2064
 _EPOCH = r"-?\d+([.,]\d*)?([eE]\+?\d+)?"
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d+)?)?"
+_ZONE_NAME = r"(?i)(?:(?<=\d)|(?<=\d )|(?<=[ap]m ))(?![ap]m)([a-z]{3,4})$"
 _MAX_PATTERNS = 20
 # The parts of a written time: each as a regular expression, and as a pattern of Spark's.
 _DATES = [
@@ -42,7 +44,6 @@ _ZONES = [
     for zone, letters in (
         (r"(Z|[-+]\d\d:\d\d)", "XXX"),
         (r"[-+]\d\d(\d\d)?", "X"),
-        ("(UTC|GMT)", "z"),
     )
     for gap in ("", " ")
 ]
@@ -54,6 +55,7 @@ class Forms(NamedTuple):
     numbers: str | None
     order: str | None
     patterns: tuple[tuple[str, str], ...]  # a regular expression, and the pattern that reads it
+    zones: tuple[str, ...]  # the names of zones that they end in
 
     def __str__(self) -> str:
         return f"{self.order or ''} dates".strip() if self.patterns else self.numbers or "dates"
@@ -91,18 +93,31 @@ def date_order(values: Iterable[str], source: Input) -> str | None:
         cause = f"every date, such as {found['either']!r}, fits both day-first and month-first"
     else:
         return "day-first" if found else None
-    raise source.error(cause, "date_order=day-first", "date_order=month-first")
+    source.ask(cause, ("date_order", "day-first"), ("date_order", "month-first"))
+    return "day-first"
 
 
-def forms(values: list[str], order: str | None) -> Forms:
+def forms(values: list[str], order: str | None, source: Input) -> Forms:
     """The forms that a sample shows."""
+    zones = {
+        name[1].upper()
+        for value in values
+        if ":" in value and (name := re.search(_ZONE_NAME, value.strip()))
+    }
+    if unknown := zones - ZONES.keys():
+        raise source.error(
+            f"its times end in the zone {min(unknown)}, which is unknown or has several meanings. "
+            "Write an offset such as +05:30 in its place, or leave it out"
+        )
+    values = [re.sub(_ZONE_NAME, "Z", value.strip()) for value in values]
     bare = [value for value in values if re.fullmatch(_EPOCH, value) and value.strip("0.")]
     kinds = {"yyyymmdd": _COMPACT, "spreadsheet days": _SERIAL, "epoch": _EPOCH}
     numbers = next((n for n, r in kinds.items() if mostly(re.compile(r).fullmatch, bare)), None)
     numbers = numbers or ("epoch" if any(re.fullmatch(_EPOCH, v) for v in values) else None)
     alike = {re.sub(r"\d", "0", value.strip()) for value in values}
     found = Counter(filter(None, (_pattern(value, order) for value in sorted(alike))))
-    return Forms(numbers, order, tuple(sorted(p for p, _ in found.most_common(_MAX_PATTERNS))))
+    patterns = sorted(pattern for pattern, _ in found.most_common(_MAX_PATTERNS))
+    return Forms(numbers, order, tuple(patterns), tuple(sorted(zones)))
 
 
 def _pattern(value: str, order: str | None) -> tuple[str, str] | None:
@@ -130,6 +145,8 @@ def seconds(column: str, kind: str, found: Forms) -> Column:
     if kind != "string" and found.numbers != "yyyymmdd":
         return _from_number(F.expr(f"try_cast({column} AS double)"), found.numbers)
     written = f"trim(string({column}))"
+    for zone in found.zones:
+        written = f"regexp_replace({written}, '(?i)(?<![a-z]){zone}$', '{ZONES[zone]}')"
     text, ways = F.expr(written), []
     if found.numbers == "yyyymmdd":
         digits = F.expr(f"rpad(string(try_cast({written} AS decimal(14))), 14, '0')")
@@ -152,7 +169,7 @@ def _parsed(text: Column, pattern: str) -> Column:
     if "MMM" in pattern:
         text = F.regexp_replace(text, f"(?i){_MONTH}[.]?", "$1")
     text = F.regexp_replace(text, r",?\h+", " ")
-    if not pattern.endswith(("X", "z")):
+    if not pattern.endswith("X"):
         text, pattern = F.concat(text, F.lit(" Z")), f"{pattern} X"
     time = F.try_to_timestamp(text, F.lit(pattern)).cast("double")
     if "yyyy" in pattern:

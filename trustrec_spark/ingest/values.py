@@ -56,7 +56,8 @@ def decimal_mark(values: list[str], others: list[str], separator: str, source: I
     for value in values:
         if re.fullmatch(_EITHER, value) and ("," in value or separator == ";"):
             cause = f"in {value!r}, the mark could set off decimals or thousands"
-            raise source.error(cause, "decimal=.", "decimal=,")
+            source.ask(cause, ("decimal", "."), ("decimal", ","))
+            return "."
     return None if separator == ";" or not any("." in value for value in values) else "."
 
 

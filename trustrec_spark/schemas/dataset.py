@@ -59,7 +59,12 @@ class Dataset:
 
     def may_have(self, name: str) -> bool:
         """False when ingest read the data without that input, which spares a look at its table."""
-        return name in self.facts.sources or not self.facts.sources
+        sources = self.facts.sources
+        if name == "items":  # a log may describe them too
+            read = (source.get("understood", {}).get("columns", {}) for source in sources.values())
+            if any(columns.keys() & {"title", "categories", "brand"} for columns in read):
+                return True
+        return name in sources or not sources
 
     def numbers_of(self, item_ids: Sequence[str]) -> dict[str, int]:
         """The `item` of each of a few ids that the data knows."""
