@@ -249,3 +249,9 @@ def test_a_name_in_a_log_is_a_title_only_if_it_goes_with_the_item(read):
 
     assert titles(lambda n: f"Ware {n % 3}" if n else "damaged") == {"Ware 0", "Ware 1", "Ware 2"}
     assert titles(lambda n: f"Customer {n % 7}") == {None}
+
+
+def test_a_visitor_stands_in_for_a_customer_whose_id_pandas_saved_as_a_float(spark, read):
+    rows = [(7.0, "v-1", "a", NOON), (float("nan"), "v-2", "a", NOON), (None, "v-3", "a", NOON)]
+    frame = spark.createDataFrame(rows, "user_id double, visitor_id string, item string, ts long")
+    assert [row[0] for row in log(read(frame))] == ["7", "v-2", "v-3"]

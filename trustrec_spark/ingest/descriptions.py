@@ -42,9 +42,8 @@ def _from_logs(logs: list[DataFrame], numbering: Numbering) -> DataFrame:
             for role in DESCRIPTIONS
             if role in types
         }
-        entries = F.create_map(
-            *(x for role, text in texts.items() for x in (F.lit(role), F.trim(text.cast("string"))))
-        )
+        values = F.array(*(F.trim(text.cast("string")) for text in texts.values()))
+        entries = F.map_from_arrays(F.lit(list(texts)), values)
         numbered = numbering.attach(log, "item_id", "number")
         parts.append(numbered.select("number", F.explode(entries)).where("value != ''"))
     counts = reduce(DataFrame.union, parts).groupBy("number", "key", "value").count()
@@ -74,21 +73,19 @@ def _tidied(frame: DataFrame, rows: Rows) -> DataFrame:
     """Each row's `number`, `title`, list of `categories` and entries of `attributes`."""
     types, entries = dict(frame.dtypes), F.col("attributes")
     title = F.col("title").cast("string") if "title" in types else F.lit(None).cast("string")
-    categories = (
-        _as_list(F.col("categories"), types["categories"]) if "categories" in types else None
-    )
+    categories = F.lit(None).cast("array<string>")
+    if "categories" in types:
+        categories = _as_list(F.col("categories"), types["categories"])
     if places := _long_layout(rows.understood["attributes"]):
         feature, value = (entries[place]["value"] for place in places)
         is_category = feature.rlike(_CATEGORY) & F.lit(rows.source.name == "items")
-        categories = categories if categories is not None else _as_list(F.when(is_category, value))
+        categories = F.coalesce(categories, _as_list(F.when(is_category, value)))
         entry = F.struct(feature.alias("key"), value.alias("value"))
         entries = F.array(F.when(~is_category & (feature != ""), entry))
     return frame.select(
         "number",
         F.when(title != "", title).alias("title"),
-        (F.lit(None).cast("array<string>") if categories is None else categories).alias(
-            "categories"
-        ),
+        categories.alias("categories"),
         F.filter(entries, lambda entry: entry["value"] != "").alias("attributes"),
     )
 

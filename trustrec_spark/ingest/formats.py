@@ -63,9 +63,8 @@ def read(spark: SparkSession, given: str | DataFrame, source: Input, joined: boo
 
 def _from_frame(frame: DataFrame, source: Input, form: str) -> Cells:
     """A table whose columns have names and types already. An array shows its first element."""
-    if source.name == "lists" and ("recommendations", "array<struct") in [
-        (n, t[:12]) for n, t in frame.dtypes
-    ]:
+    listed = dict(frame.dtypes).get("recommendations", "")
+    if source.name == "lists" and listed.startswith("array<struct"):
         frame = frame.select("*", F.inline("recommendations")).drop("recommendations")  # MLlib's
     outer = [
         nested.Field(each.name, each.dataType, F.col(f"c{i}"))
@@ -89,10 +88,8 @@ def _from_frame(frame: DataFrame, source: Input, form: str) -> Cells:
     flaw = F.when(F.length(bad) > dialect.MAX_LINE, dialect.LONG_LINE)
     flaw = flaw.when(bad.isNotNull(), "it is not JSON")
     rows = frame.withColumns({"row": row, "flaw": flaw, "regular": bad.isNull()})
-    sample, small = (
-        Sample([each.path for each in fields], columns),
-        len(first) < dialect.SAMPLE_ROWS // 5,
-    )
+    sample = Sample([each.path for each in fields], columns)
+    small = len(first) < dialect.SAMPLE_ROWS // 5
     return Cells(rows, lambda i: fields[i].column, sample, {"format": form}, source, fields, small)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import FractionalType, StringType
+from pyspark.sql.types import DataType, FractionalType, StringType
 
 from trustrec_spark.ingest import dialect, formats
 from trustrec_spark.ingest.columns import Places, choose, taken
@@ -102,26 +102,26 @@ def _with_roles(cells: Cells) -> Table:
 
 def _first_filled(cells: Cells, own: list[int], role: str, placeholders: tuple[str, ...]) -> Column:
     """A role's value. One column keeps its type, and several are read as text."""
-    values = []
+    first = cells.fields[own[0]] if cells.fields else None
+    if role == "categories" and first and first.array and first.path == first.array.path:
+        return first.array.column
+    values, empty = [], ("", *placeholders) if len(own) > 1 else placeholders
     for i in own:
-        value, field = cells.cell(i), cells.fields[i] if cells.fields else None
-        if field and field.array and field.path == field.array.path and role == "categories":
-            return field.array.column
-        if field is None or isinstance(field.type, StringType):
-            empty = ["", *placeholders] if len(own) > 1 else placeholders
+        value, kind = cells.cell(i), cells.fields[i].type if cells.fields else StringType()
+        if len(own) > 1 or isinstance(kind, StringType):
+            value = _as_text(value, kind)
             value = F.when(~value.isin(*empty), value) if empty else value
-        elif len(own) > 1 and isinstance(
-            field.type, FractionalType
-        ):  # as pandas saves ids with gaps
-            whole = value.cast("long")
-            value = F.when(
-                ~F.isnan(value),
-                F.when(whole == value, whole.cast("string")).otherwise(value.cast("string")),
-            )
-        elif len(own) > 1:
-            value = value.cast("string")
         values.append(value)
     return F.coalesce(*values) if len(values) > 1 else values[0]
+
+
+def _as_text(value: Column, kind: DataType) -> Column:
+    """pandas saves a column of ids that has gaps as floats, with NaN in the gaps."""
+    text = value.cast("string")
+    if not isinstance(kind, FractionalType):
+        return text
+    whole = F.when(value % 1 == 0, value.cast("decimal(38)").cast("string"))
+    return F.when(~F.isnan(value), F.coalesce(whole, text))
 
 
 def _sampled(sample: Sample, own: list[int], placeholders: tuple[str, ...]) -> list[str]:
@@ -131,12 +131,8 @@ def _sampled(sample: Sample, own: list[int], placeholders: tuple[str, ...]) -> l
 
 def _by_element(cells: Cells, places: Places) -> DataFrame:
     """A row for each element of the array that a role lies in. An empty one keeps its row."""
-    used = (
-        cells.fields[i]
-        for role, own in places.items()
-        for i in own
-        if cells.fields and role != "categories"
-    )
+    columns = [i for role, own in places.items() if role != "categories" for i in own]
+    used = [cells.fields[i] for i in columns if cells.fields]
     arrays = {field.array.path: field.array for field in used if field.array}
     if len(arrays) > 1:
         raise cells.source.error(f"its columns lie in different arrays, {' and '.join(arrays)}")

@@ -43,16 +43,12 @@ class Export(Section):
             for role, places in own.columns.model_dump(exclude_none=True).items()
         }
         columns |= told.columns.model_dump(exclude_none=True)
-        return told.model_copy(
-            update={
-                "columns": told.columns.model_copy(update=columns),
-                "kinds": own.kinds | told.kinds,
-                "guests": own.guests if told.guests is None else told.guests,
-                "placeholders": own.placeholders
-                if told.placeholders is None
-                else told.placeholders,
-            }
-        )
+        unset = {key: value for key, value in own if getattr(told, key) is None}
+        merged = {
+            "columns": own.columns.model_copy(update=columns),
+            "kinds": own.kinds | told.kinds,
+        }
+        return told.model_copy(update=unset | merged)
 
 
 def fold(name: str) -> str:
