@@ -126,6 +126,26 @@ def submitted(scratch: Path, mode: str):
         yield submit
 
 
+@contextmanager
+def connect_server(folder: Path, memory: str = "2g", cores: str = "2"):
+    """Gives the address of a Spark Connect server in local mode, which has no GraphFrames."""
+    port, log = free_port(), folder / "connect.log"
+    command = [jars.spark_home() / "bin" / "spark-submit", "--master", f"local[{cores}]"]
+    command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
+    for setting in (
+        f"driver.memory={memory}",
+        f"local.dir={folder}",
+        "ui.enabled=false",
+        "connect.grpc.binding.address=127.0.0.1",
+        f"connect.grpc.binding.port={port}",
+    ):
+        command += ["--conf", f"spark.{setting}"]
+    with running(command, log, PYSPARK_PYTHON=sys.executable, OPENBLAS_NUM_THREADS="1") as server:
+        wait_for(lambda: "server started" in log.read_text() or server.poll() is not None)
+        assert server.poll() is None, log.read_text()
+        yield f"sc://127.0.0.1:{port}"
+
+
 def kill_executor(worker: int) -> None:
     children = psutil.Process(worker).children()  # one may be a dead shell
     (executor,) = [child for child in children if child.name() == "java"]

@@ -178,5 +178,5 @@ def test_the_block_count_follows_the_cores_the_rank_and_the_lists():
 )
 def test_cores_that_have_yet_to_start_count(spark, settings, cores):
     conf = SparkConf(False).setAll([(f"spark.{key}", value) for key, value in settings.items()])
-    context = SimpleNamespace(master="yarn", defaultParallelism=2, getConf=lambda: conf)
-    assert available_cores(context) == cores
+    context = SimpleNamespace(defaultParallelism=2)
+    assert available_cores(SimpleNamespace(_jsc=None, sparkContext=context, conf=conf)) == cores

@@ -42,7 +42,7 @@ def grid_for(
 ) -> SparkGrid:
     """With as many blocks as a run on that much data needs."""
     size = Size(entries, users, items, layout.rank, layout.top_n)
-    blocks = layout.blocks or block_count(size, available_cores(spark.sparkContext))
+    blocks = layout.blocks or block_count(size, available_cores(spark))
     return SparkGrid(spark, blocks, layout.mapped_files)
 
 

@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import StructType
 
 from trustrec_spark.blocks import internals
+from trustrec_spark.blocks.records import Records, key
 from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.blocks.spool import Spool
 from trustrec_spark.blocks.steps import record
@@ -32,9 +34,9 @@ def scatter(grid: SparkGrid, frame: DataFrame, mixed: bool = False) -> Blocked[p
 
     schema = to_arrow_schema(frame.schema)
 
-    def send(tag: int, spool: Spool) -> internals.Records:
+    def send(tag: int, spool: Spool) -> Records:
         deal = partial(_deal, schema, grid.blocks, mixed, tag, spool)
-        return internals.run(grid.context, [internals.arrow_batches(frame)], deal)
+        return grid.carrier.run_on_rows(frame, deal)
 
     return grid.receive(send).map(partial(_table, schema))
 
@@ -66,12 +68,12 @@ def dense_rows(table: pa.Table, column: int, block: Block, height: int, width: i
     return matrix
 
 
-def to_frame(columns: Blocked[Columns], schema: str) -> DataFrame:
+def to_frame(columns: Blocked[Columns], schema: str | StructType) -> DataFrame:
     """The blocks' columns as one DataFrame."""
-    grid, parsed = columns.grid, internals.parsed(schema)
+    grid, parsed = columns.grid, internals.parsed(schema) if isinstance(schema, str) else schema
     assert isinstance(grid, SparkGrid)
     batches = grid.run(columns, partial(_serialised, to_arrow_schema(parsed)))
-    return internals.from_arrow_batches(grid.spark, batches, parsed)
+    return grid.carrier.as_frame(batches, parsed)
 
 
 def array_column(values: Array | Csr) -> pa.Array:
@@ -99,7 +101,7 @@ def _deal(
         (batch,) = table.combine_chunks().take(np.argsort(owners, kind="stable")).to_batches()
         start = 0
         for block, size in enumerate(np.bincount(owners)):
-            yield internals.key(block)
+            yield key(block)
             yield record(tag, (partition, number), batch.slice(start, size).serialize(), spool)
             start += size
 

@@ -1,99 +1,111 @@
 """Every call by which the block layer goes past PySpark's public API. Check these on a new Spark.
 
-A `Records` is a JVM RDD of byte arrays with one partition for each block. PySpark's own RDD methods
-would pickle the bytes again, and start a Python worker where the JVM can do the work alone.
+Here records are a JVM RDD of byte arrays with one partition for each block. PySpark's own RDD
+methods would pickle the bytes again, and start a Python worker where the JVM can work alone.
 """
 
 import gc
-import struct
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from zipimport import zipimporter
 
-from pyspark import RDD, Broadcast, SparkContext, StorageLevel
+from pyspark import RDD, Broadcast, SparkContext, SparkFiles, StorageLevel
 from pyspark.serializers import NoOpSerializer
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType, _parse_datatype_string
 
-Records = Any
-Task = Callable[[int, Iterator[bytes]], Iterable[bytes]]  # of a block's index and its records
-PART = 2**32  # a key is (part + 1) · PART + block; the partitioner reads only its lower half
+from trustrec_spark.blocks.records import PART, Free, Records, Task
 
 
-def key(block: int, part: int = 0) -> bytes:
-    """What precedes a record that is to be shuffled or stored."""
-    return struct.pack("!q", (part + 1) * PART + block)
+class RddCarrier:
+    """The `Carrier` of a classic session."""
+
+    def __init__(self, spark: SparkSession, blocks: int) -> None:
+        self.spark: Any = spark
+        self.context: Any = spark.sparkContext
+        self.blocks, self._local = blocks, str(self.context.master).partition("[")[0] == "local"
+
+    @property
+    def folder(self) -> str | None:
+        """Beside Spark's own scratch files, which it deletes when it stops."""
+        return SparkFiles.getRootDirectory() if self._local else None
+
+    def run(self, inputs: Sequence[Records], task: Task, stays: bool = False) -> Records:
+        """RDDs with one partitioner are united partition by partition, with no shuffle."""
+        united, *others = inputs or [self._no_records]
+        for records in others:
+            united = united.union(records)
+        rdd: Any = self._python(united).mapPartitionsWithIndex(partial(_started, task), stays)
+        rdd._bypass_serializer = True
+        return rdd._jrdd
+
+    def run_on_rows(self, frame: DataFrame, task: Task) -> Records:
+        return self.run([frame._jdf.toArrowBatchRdd().toJavaRDD()], task)
+
+    def shuffled(self, keyed: Records) -> tuple[Records, Free]:
+        pairs = self._pairs(keyed, partitioned=True)
+        return self.context._jvm.PythonRDD.valueOfPair(pairs), partial(self._delete_shuffle, pairs)
+
+    def stored(self, keyed: Records, parts: int, level: str) -> tuple[list[Records], Free]:
+        """A checkpoint takes the records through a shuffle to their own block.
+
+        Behind that a task needs no lineage. The driver still has it, in case all copies are lost.
+        """
+        checkpoint, copies = level == "checkpoint", 1 if level == "once" or self._local else 2
+        pairs = self._pairs(keyed, partitioned=checkpoint)
+        storage = StorageLevel(True, True, False, True, copies)
+        pairs.persist(self.context._getJavaStorageLevel(storage))
+
+        def free() -> None:
+            pairs.unpersist(False)
+            if checkpoint:
+                self._delete_shuffle(pairs)
+
+        ranges = (pairs.filterByRange(n * PART, (n + 1) * PART - 1) for n in range(1, parts + 1))
+        return [self.context._jvm.PythonRDD.valueOfPair(part) for part in ranges], free
+
+    def broadcast(self, value: Any, record: Callable[[], bytes]) -> tuple[Broadcast, Free]:
+        shared = broadcast(self.context, value)
+        return shared, shared.unpersist
+
+    def collected(self, records: Records) -> list[bytes]:
+        return self._python(records).collect()
+
+    def as_frame(self, batches: Records, schema: StructType) -> DataFrame:
+        """SparkR's helper does it in the JVM; PySpark's would need a second worker."""
+        session = self.spark._jsparkSession
+        helpers = self.spark._jvm.org.apache.spark.sql.api.r.SQLUtils
+        rows = helpers.toDataFrame(batches, session.parseDataType(schema.json()), session)
+        return DataFrame(rows, self.spark)
+
+    @cached_property
+    def _no_records(self) -> Records:
+        return self.shuffled(self.context._jsc.emptyRDD())[0]
+
+    def _python(self, records: Records) -> RDD:
+        return RDD(records, self.context, NoOpSerializer())
+
+    def _pairs(self, keyed: Records, partitioned: bool) -> Any:
+        jvm = self.context._jvm
+        pairs = jvm.PairwiseRDD(keyed.rdd()).asJavaPairRDD()
+        return pairs.partitionBy(jvm.PythonPartitioner(self.blocks, 0)) if partitioned else pairs
+
+    def _delete_shuffle(self, pairs: Any) -> None:
+        cleaner = self.context._jsc.sc().cleaner()
+        if cleaner.isDefined():
+            cleaner.get().doCleanupShuffle(pairs.rdd().dependencies().head().shuffleId(), False)
 
 
-def run(
-    context: SparkContext, inputs: Sequence[Records], task: Task, stays: bool = False
-) -> Records:
-    """The output of a Python task over each block's records in all `inputs`.
-
-    RDDs with one partitioner are united partition by partition, with no shuffle. `stays` says
-    that the output keeps that partitioner.
-    """
-    united = inputs[0]
-    for records in inputs[1:]:
-        united = united.union(records)
-    rdd: Any = _python(context, united).mapPartitionsWithIndex(partial(_started, task), stays)
-    rdd._bypass_serializer = True
-    return rdd._jrdd
+def is_classic(spark: SparkSession) -> bool:
+    """Whether a session has a SparkContext. One of Spark Connect has none."""
+    return "_jsc" in vars(spark)
 
 
-def shuffled(context: Any, keyed: Records, blocks: int) -> tuple[Records, Callable[[], None]]:
-    """Each record at the block that its key names, and what deletes the shuffle's files."""
-    pairs = _pairs(context, keyed).partitionBy(context._jvm.PythonPartitioner(blocks, 0))
-    return context._jvm.PythonRDD.valueOfPair(pairs), partial(_delete_shuffle, context, pairs)
-
-
-def stored(
-    context: Any, keyed: Records, blocks: int, parts: int, checkpoint: bool, copies: int
-) -> tuple[list[Records], Callable[[], None]]:
-    """The records of each part, cached in that many copies, and what frees them.
-
-    A checkpoint takes the records through a shuffle to their own block, behind which a task
-    needs no lineage. The driver still has it, for the day that all copies are lost.
-    """
-    pairs = _pairs(context, keyed)
-    if checkpoint:
-        pairs = pairs.partitionBy(context._jvm.PythonPartitioner(blocks, 0))
-    pairs.persist(context._getJavaStorageLevel(StorageLevel(True, True, False, True, copies)))
-
-    def free() -> None:
-        pairs.unpersist(False)
-        if checkpoint:
-            _delete_shuffle(context, pairs)
-
-    ranges = (pairs.filterByRange(n * PART, (n + 1) * PART - 1) for n in range(1, parts + 1))
-    return [context._jvm.PythonRDD.valueOfPair(part) for part in ranges], free
-
-
-def nothing(context: Any) -> Records:
-    return context._jsc.emptyRDD()
-
-
-def collected(context: SparkContext, records: Records) -> list[bytes]:
-    return _python(context, records).collect()
-
-
-def arrow_batches(frame: DataFrame) -> Records:
-    """A DataFrame's rows as serialised Arrow batches, without their schema."""
-    return frame._jdf.toArrowBatchRdd().toJavaRDD()
-
-
-def from_arrow_batches(spark: Any, batches: Records, schema: StructType) -> DataFrame:
-    """The reverse. SparkR's helper does it in the JVM; PySpark's would need a second worker."""
-    session, helpers = spark._jsparkSession, spark._jvm.org.apache.spark.sql.api.r.SQLUtils
-    rows = helpers.toDataFrame(batches, session.parseDataType(schema.json()), session)
-    return DataFrame(rows, spark)
-
-
-def without_plan(frame: DataFrame) -> DataFrame:
-    """A DataFrame over the RDD that computes `frame`, which later queries do not plan again."""
+def over_rdd(frame: DataFrame) -> DataFrame:
+    """A DataFrame over the RDD that computes `frame`."""
     spark, planned = frame.sparkSession, frame._jdf
     rows = planned.queryExecution().toRdd()
     return DataFrame(
@@ -119,20 +131,6 @@ def delete_with(context: Any, owner: Any, path: Path) -> None:
     force = getattr(context._jvm, "org.apache.commons.io.FileDeleteStrategy").FORCE
     cleaner = getattr(context._jvm, "org.apache.commons.io.FileCleaner")
     cleaner.track(str(path), owner, force)
-
-
-def _python(context: SparkContext, records: Records) -> RDD:
-    return RDD(records, context, NoOpSerializer())
-
-
-def _pairs(context: Any, keyed: Records) -> Any:
-    return context._jvm.PairwiseRDD(keyed.rdd()).asJavaPairRDD()
-
-
-def _delete_shuffle(context: Any, pairs: Any) -> None:
-    cleaner = context._jsc.sc().cleaner()
-    if cleaner.isDefined():
-        cleaner.get().doCleanupShuffle(pairs.rdd().dependencies().head().shuffleId(), False)
 
 
 _frozen_modules = 0

@@ -3,7 +3,13 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.blocks.internals import without_plan
+from trustrec_spark.blocks import connect, internals
+
+
+def without_plan(frame: DataFrame) -> DataFrame:
+    """The same rows, which later queries do not plan again."""
+    is_classic = internals.is_classic(frame.sparkSession)
+    return internals.over_rdd(frame) if is_classic else connect.kept(frame)
 
 
 def settled(frame: DataFrame, *keys: str | Column) -> DataFrame:

@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+from trustrec_spark.blocks.internals import is_classic
 
 # Of a Python worker's memory. Its largest value is then well below Spark's limit of 2 GiB.
 TASK_BYTES = 2**31
@@ -49,17 +51,21 @@ def block_count(size: Size, cores: int) -> int:
     return max(needed, min(cores, math.isqrt(size.bytes // BYTES_PER_MESSAGE)))
 
 
-def available_cores(context: SparkContext) -> int:
+def available_cores(spark: SparkSession) -> int:
     """The cores that the job may get, those of executors that have yet to start included."""
-    conf = context.getConf()
+    conf = spark.conf
 
     def number(name: str, default: int) -> int:
-        return int(conf.get(f"spark.{name}") or default)
+        return int(conf.get(f"spark.{name}", None) or default)
 
-    if str(context.master).startswith("local") or conf.contains("spark.default.parallelism"):
-        return context.defaultParallelism
+    if is_classic(spark):
+        started = spark.sparkContext.defaultParallelism
+    else:  # a range has as many partitions
+        started = spark.range(2**16).selectExpr("spark_partition_id()").distinct().count()
+    if str(conf.get("spark.master", None)).startswith("local") or number("default.parallelism", 0):
+        return started
     per_executor = number("executor.cores", 1)
     promised = number("executor.instances", 0) * per_executor
-    if str(conf.get("spark.dynamicAllocation.enabled")).lower() == "true":
+    if str(conf.get("spark.dynamicAllocation.enabled", None)).lower() == "true":
         promised = number("dynamicAllocation.maxExecutors", 0) * per_executor or UNLIMITED_CORES
-    return max(context.defaultParallelism, number("cores.max", promised))
+    return max(started, number("cores.max", promised))

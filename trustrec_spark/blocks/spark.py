@@ -8,15 +8,15 @@ import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from pyspark import SparkFiles
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from trustrec_spark.blocks import internals, steps
-from trustrec_spark.blocks.internals import Records
+from trustrec_spark.blocks.connect import FrameCarrier
+from trustrec_spark.blocks.records import Carrier, Free, Records
 from trustrec_spark.blocks.spool import Spool
 from trustrec_spark.blocks.steps import Call, Source
 from trustrec_spark.blocks.values import A, Block, Blocked, Grid, Level, R, Shared, zip_map
@@ -31,16 +31,17 @@ class _Held:
     made: int
     thread: int
     nodes: Sequence[Any]
-    free: Sequence[Callable[[], None]]
+    free: Sequence[Free]
 
 
 class SparkGrid(Grid):
     """With `mapped_files`, large arrays go by file in local mode; see `Spool`."""
 
     def __init__(self, spark: SparkSession, blocks: int, mapped_files: bool = True) -> None:
-        self.spark, self.context, self.blocks = spark, spark.sparkContext, blocks
-        self._local = str(self.context.master).partition("[")[0] == "local"
-        self._mapped = mapped_files and self._local
+        self.spark, self.blocks, self._classic = spark, blocks, internals.is_classic(spark)
+        kind = internals.RddCarrier if self._classic else FrameCarrier
+        self.carrier: Carrier = kind(spark, blocks)
+        self._folder = self.carrier.folder if mapped_files else None
         self._numbers = itertools.count(1)
         # Spark deletes what nothing refers to, so the grid itself must not keep these alive.
         self._records: WeakKeyDictionary[Source, Records] = WeakKeyDictionary()
@@ -53,8 +54,12 @@ class SparkGrid(Grid):
         return Blocked(self, None)
 
     def broadcast(self, value: A) -> Shared[A]:
-        node = internals.broadcast(self.context, value)
-        self._hold([node], node.unpersist)
+        tag = next(self._numbers)
+        node, free = self.carrier.broadcast(value, lambda: steps.record(tag, 0, value, Spool(None)))
+        if isinstance(node, DataFrame):
+            self._records[source := Source(tag, False)] = node
+            node = source
+        self._hold([node], free)
         return Shared(self, node, value)
 
     def apply(self, function: Callable[..., R], given: Sequence[Blocked[Any]]) -> Blocked[R]:
@@ -63,11 +68,8 @@ class SparkGrid(Grid):
 
     def store(self, tuples: Blocked[Any], parts: int, level: Level) -> list[Blocked[Any]]:
         tags, spool = [next(self._numbers) for _ in range(parts)], self.spool()
-        checkpoint, copies = level == "checkpoint", 1 if level == "once" or self._local else 2
-        keyed = self.run(tuples, partial(steps.by_part, tags, spool), stays=not checkpoint)
-        records, free = internals.stored(
-            self.context, keyed, self.blocks, parts, checkpoint, copies
-        )
+        keyed = self.run(tuples, partial(steps.by_part, tags, spool), stays=level != "checkpoint")
+        records, free = self.carrier.stored(keyed, parts, level)
         return self._sources(dict(zip(tags, records, strict=True)), False, keyed, spool, free)
 
     def shuffle(self, outgoing: Blocked[Sequence[A]]) -> Blocked[list[A]]:
@@ -79,7 +81,7 @@ class SparkGrid(Grid):
         """The values in the keyed records that `send` writes with a given tag and spool."""
         tag, spool = next(self._numbers), self.spool()
         keyed = send(tag, spool)
-        records, free = internals.shuffled(self.context, keyed, self.blocks)
+        records, free = self.carrier.shuffled(keyed)
         return self._sources({tag: records}, True, keyed, spool, free)[0]
 
     def collect(self, values: Blocked[A]) -> list[A]:
@@ -87,14 +89,15 @@ class SparkGrid(Grid):
             records = self._records[values.node]
         else:
             records = self.run(values, steps.for_the_driver)
-        return [pickle.loads(each)[2] for each in internals.collected(self.context, records)]
+        found = map(pickle.loads, self.carrier.collected(records))
+        return [value for _, _, value in sorted(found, key=lambda record: record[1])]
 
     def run(self, values: Blocked[Any], write: Writer, stays: bool = False) -> Records:
         """One task for each block, which is sent only the values that `values` is made from."""
         read = [leaf for leaf in steps.leaves(values.node) if isinstance(leaf, Source)]
-        inputs = [self._records[source] for source in read] or [self._no_records]
+        inputs = [self._records[source] for source in read]
         task = partial(_task, values.node, write, self.blocks)
-        return internals.run(self.context, inputs, task, stays)
+        return self.carrier.run(inputs, task, stays)
 
     def mark(self) -> int:
         return next(self._numbers)
@@ -113,12 +116,7 @@ class SparkGrid(Grid):
         self._free([held for held in list(self._held) if nodes & {*map(id, held.nodes)}], ())
 
     def spool(self) -> Spool:
-        """Beside Spark's own scratch files, which it deletes when it stops."""
-        return Spool(SparkFiles.getRootDirectory() if self._mapped else None)
-
-    @cached_property
-    def _no_records(self) -> Records:
-        return internals.shuffled(self.context, internals.nothing(self.context), self.blocks)[0]
+        return Spool(self._folder)
 
     def _sources(
         self,
@@ -126,17 +124,18 @@ class SparkGrid(Grid):
         shuffled: bool,
         written: Records,
         spool: Spool,
-        free: Callable[[], None],
+        free: Free,
     ) -> list[Blocked[Any]]:
         nodes = [Source(tag, shuffled) for tag in records]
         self._records.update(zip(nodes, records.values(), strict=True))
         self._hold(nodes, free, spool.clear)
         if spool.folder:
-            internals.delete_with(self.context, written.rdd(), spool.folder)
+            internals.delete_with(self.spark.sparkContext, written.rdd(), spool.folder)
         return [Blocked(self, node) for node in nodes]
 
-    def _hold(self, nodes: Sequence[Any], *free: Callable[[], None]) -> None:
-        self._held.add(_Held(self.mark(), threading.get_ident(), nodes, free))
+    def _hold(self, nodes: Sequence[Any], *free: Free) -> None:
+        if self._classic:  # on Spark Connect, to hold them is what would keep them
+            self._held.add(_Held(self.mark(), threading.get_ident(), nodes, free))
 
     def _free(self, candidates: list[_Held], keep: Sequence[Blocked[Any] | None]) -> None:
         read = {id(leaf) for values in keep if values for leaf in steps.leaves(values.node)}

@@ -8,7 +8,8 @@ from typing import Any
 
 from pyspark import Broadcast
 
-from trustrec_spark.blocks.internals import key
+from trustrec_spark.blocks.connect import Enclosed
+from trustrec_spark.blocks.records import key
 from trustrec_spark.blocks.spool import Spool
 from trustrec_spark.blocks.values import Block
 
@@ -27,7 +28,7 @@ class Call:
     arguments: list["Node"]
 
 
-Node = Source | Call | Broadcast | None  # None stands for the Block itself
+Node = Source | Call | Broadcast | Enclosed | None  # None stands for the Block itself
 
 
 def leaves(node: Node) -> list[Source | Broadcast]:

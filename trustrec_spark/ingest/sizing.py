@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
 
-from trustrec_spark.blocks.internals import without_plan
-from trustrec_spark.blocks.lineage import settled
+from trustrec_spark.blocks.lineage import settled, without_plan
 
 SMALL_ROWS = 300_000
 

@@ -24,11 +24,11 @@ def checked(name: str, given: Any) -> str | DataFrame:
     """An argument from Python, as text or as a DataFrame that can be read whole."""
     if isinstance(given, str | os.PathLike):
         return os.fspath(given)
-    if not isinstance(given, DataFrame) or "_jdf" not in vars(given):
+    if not isinstance(given, DataFrame):
         kind = f"{type(given).__module__}.{type(given).__name__}".removeprefix("builtins.")
         raise InputError(
-            f"{name} is a {kind}. Give one path or glob, 'table:NAME', or a DataFrame of a "
-            "classic SparkSession, such as spark.createDataFrame makes from pandas or a list."
+            f"{name} is a {kind}. Give one path or glob, 'table:NAME', or a Spark "
+            "DataFrame, such as spark.createDataFrame makes from pandas or a list."
         )
     if given.isStreaming:
         raise InputError(f"{name} is a stream. Read it with spark.read, not spark.readStream.")

@@ -48,14 +48,15 @@ def read(
     An extract of a data set holds a few users' rows. It is spared the checks that only a whole set
     passes, and where its dates or numbers are ambiguous they are read as that set's were.
     """
-    for value, kind in ((inputs, Inputs), (settings, InputSettings), (spark, SparkSession)):
-        if not isinstance(value, kind):
+    is_session = hasattr(spark, "createDataFrame")  # Spark Connect's is no SparkSession
+    for value, kind in ((inputs, Inputs), (settings, InputSettings), (spark, None)):
+        if not (isinstance(value, kind) if kind else is_session):
             raise InputError(
-                f"ingest.read takes a classic SparkSession, ingest.Inputs(ratings=...) and "
+                f"ingest.read takes a SparkSession, ingest.Inputs(ratings=...) and "
                 f"Settings(...), in this order, and was given a {type(value).__name__}."
             )
-    session.check(spark)
     given = _with_events(inputs)
+    session.check(spark, connect=all(isinstance(each, DataFrame) for each in given.values()))
     earlier = {n: s["understood"] for n, s in extract_of.sources.items()} if extract_of else {}
     named = {}
     for name, each in given.items():

@@ -1,5 +1,6 @@
 """`pyspark.ml.recommendation.ALS` on trustrec's engine, by a change of import."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from pyspark.ml import Estimator, Model
@@ -11,18 +12,37 @@ from pyspark.sql.types import NumericType, StringType
 
 from trustrec_spark.errors import InputError
 from trustrec_spark.ml import params
-from trustrec_spark.ml.params import Reader, Writer, columns, require, with_setters
+from trustrec_spark.ml.params import (
+    ANY_IDS,
+    NO_EFFECT,
+    OURS,
+    Reader,
+    Writer,
+    columns,
+    described,
+    require,
+    with_setters,
+)
 
 MOST_FACTORS = 1000  # the longest tuple that Numba takes; see `kernels.width`
+_IGNORED = (
+    "blockSize",
+    "checkpointInterval",
+    "finalStorageLevel",
+    "intermediateStorageLevel",
+    "numItemBlocks",
+    "numUserBlocks",
+)
 
 
 @with_setters
+@described(
+    **ANY_IDS,
+    **dict.fromkeys(_IGNORED, NO_EFFECT),
+    rank=f"the number of factors, up to {MOST_FACTORS}",
+)
 class ALS(Estimator, _ALSParams, MLReadable, MLWritable):
-    """MLlib's parameters and objectives, and also string and 64-bit ids.
-
-    The numbers of blocks, `blockSize`, `checkpointInterval` and the storage levels are accepted and
-    have no effect. `nonnegative=True` is refused.
-    """
+    """MLlib's parameters and objectives, and also string and 64-bit ids."""
 
     def __init__(self, **given: Any) -> None:
         super().__init__()
@@ -39,7 +59,6 @@ class ALS(Estimator, _ALSParams, MLReadable, MLWritable):
         from trustrec_spark.ml.factorising import factorise  # Numba is slow to import
         from trustrec_spark.models.mllib import MllibObjective
 
-        require(self, "nonnegative", lambda value: not value, "False; for True keep MLlib's ALS")
         require(self, "rank", lambda rank: 1 <= rank <= MOST_FACTORS, f"from 1 to {MOST_FACTORS}")
         for name in ("maxIter", "regParam", "alpha"):
             require(self, name, lambda value: 0 <= value < float("inf"), "at least 0")
@@ -54,42 +73,53 @@ class ALS(Estimator, _ALSParams, MLReadable, MLWritable):
                 kind = field.dataType.simpleString()
                 raise InputError(f"{name} is a column of {kind}. Cast it to a number.")
         alpha = self.getAlpha() if self.getImplicitPrefs() else None
-        objective = MllibObjective(self.getRegParam(), alpha)
+        objective = MllibObjective(self.getRegParam(), alpha, self.getNonnegative())
         factors = factorise(rows, objective, self.getRank(), self.getMaxIter(), self.getSeed())
-        return self._copyValues(ALSModel(self.getRank(), *factors)._resetUid(self.uid))
+        model = ALSModel(self.getRank(), *factors)._resetUid(self.uid)
+        model._parent = self.copy()
+        return self._copyValues(model)
 
     def write(self) -> Writer:
         return Writer(self, ({}, {}))
 
     @classmethod
     def read(cls) -> Reader:
-        return Reader(lambda _: cls())
+        return Reader(cls, lambda _: cls())
 
 
 @with_setters
+@described(**ANY_IDS, blockSize=NO_EFFECT)
 class ALSModel(Model, _ALSModelParams, MLReadable, MLWritable):
     """`userFactors` and `itemFactors` have the columns `id` and `features`."""
 
-    def __init__(self, rank: int, userFactors: DataFrame, itemFactors: DataFrame) -> None:
+    def __init__(self, rank: int = 0, userFactors: Any = None, itemFactors: Any = None) -> None:
         super().__init__()
         self._setDefault(userCol="user", itemCol="item", coldStartStrategy="nan")
         self.rank, self.userFactors, self.itemFactors = rank, userFactors, itemFactors
         self._shared: Any = None  # the items' broadcasts, which all calls for lists use
+        self._parent: ALS | None = None
+
+    @property
+    def _java_obj(self) -> Any:
+        """After a grid search, jobs read the best values by `_java_obj.parent().getRegParam()`."""
+        getters = {name: getattr(self, name) for name in dir(type(self)) if name.startswith("get")}
+        return SimpleNamespace(parent=lambda: self._parent, rank=lambda: self.rank, **getters)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        user, item = columns(dataset, self, "userCol", "itemCol")
-        scored = dataset
-        for side, key, table in (("p", user, self.userFactors), ("q", item, self.itemFactors)):
-            table = table.toDF(f"_{side}_id", f"_{side}")
-            scored = scored.join(table, same_id(dataset, key, table), "left")
-        kinds = dict(dataset.dtypes) if dataset.sparkSession.version >= "4" else {}
-        for name, table in (
-            (self.getUserCol(), self.userFactors),
-            (self.getItemCol(), self.itemFactors),
-        ):
-            if table.dtypes[0][1] == "int" and kinds.get(name, "int") not in ("int", "string"):
+        columns(dataset, self, "userCol", "itemCol")
+        sides = {"user": (self.getUserCol(), self.userFactors)}
+        sides["item"] = self.getItemCol(), self.itemFactors
+        scored, kinds = dataset, dict(dataset.dtypes)
+        for side, (name, table) in sides.items():
+            is_mllibs = table.dtypes[0][1] == "int" and kinds.get(name, "string") != "string"
+            if is_mllibs and dataset.sparkSession.version >= "4":
                 scored = scored.withColumn(name, _as_int(name))
-        return params.with_prediction(self, dataset, scored, dot("_p", "_q", self.rank))
+            cure = f"{name} holds a null id. Drop such rows first, for example with dropna()."
+            key = F.when(F.isnull(name), F.raise_error(cure)).otherwise(F.col(name))
+            table = table.toDF(f"{OURS}{side}_id", f"{OURS}{side}")
+            scored = scored.join(table, same_id(scored, key, table), "left")
+        prediction = dot(f"{OURS}user", f"{OURS}item", self.rank)
+        return params.with_prediction(self, dataset, scored, prediction)
 
     def recommendForAllUsers(self, numItems: int) -> DataFrame:
         return self._best(self.userFactors, self.itemFactors, numItems, for_users=True)
@@ -123,14 +153,17 @@ class ALSModel(Model, _ALSModelParams, MLReadable, MLWritable):
 
     @classmethod
     def read(cls) -> Reader:
-        return Reader(lambda parts: cls(parts[1]["rank"], **parts[0]))
+        return Reader(cls, lambda parts: cls(parts[1]["rank"], **parts[0]))
 
     def __repr__(self) -> str:
         return f"ALSModel: uid={self.uid}, rank={self.rank}"
 
 
 def _as_int(name: str) -> Column:
-    """A column of ids as MLlib's `transform` returns it from Spark 4 on."""
+    """A column of ids as MLlib's `transform` returns it from Spark 4 on.
+
+    It is a new column even where it was an int, so jobs can join it to the one that it came from.
+    """
     own, whole = F.col(f"`{name}`"), F.expr(f"try_cast(`{name}` AS int)")
     cure = f"{name} holds an id that is no int, unlike the fitted ones. Cast it to string."
     return F.when(own.eqNullSafe(whole), whole).otherwise(F.raise_error(cure))

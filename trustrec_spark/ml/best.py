@@ -9,32 +9,39 @@ import pyarrow as pa
 from pyspark import Broadcast
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from trustrec_spark.blocks import internals
+from trustrec_spark.blocks.connect import Enclosed
 from trustrec_spark.blocks.frames import Batches, large_tables
+from trustrec_spark.blocks.lineage import without_plan
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.ranking import best_dot_products, products_at, searchable
 from trustrec_spark.kernels.sparse import empty
 from trustrec_spark.ml.params import as_lists
 
 PART_BYTES = 2**28  # of item factors in one broadcast
+ENCLOSED_BYTES = 2**25  # or in one request to a Spark Connect server, which has no broadcasts
 
 
 class SharedItems(NamedTuple):
     """A table of item factors as broadcasts, in several parts if it is large."""
 
     table: DataFrame
-    parts: list[Broadcast]
+    parts: list[Broadcast | Enclosed]
 
 
 def share_items(items: DataFrame) -> SharedItems:
+    spark, classic = items.sparkSession, internals.is_classic(items.sparkSession)
     size, width = items.agg(F.count("*"), F.max(F.size("features"))).collect()[0]
-    count, parts = 1 + size * 4 * (width or 0) // PART_BYTES, []
+    count, parts = 1 + size * 4 * (width or 0) // (PART_BYTES if classic else ENCLOSED_BYTES), []
     for part in range(count):
         some = items.where(F.pmod(F.xxhash64("id"), F.lit(count)) == part) if count > 1 else items
         pieces = some.mapInArrow(_pickled, "rows binary").collect()
         tables = [pickle.loads(row[0]) for row in pieces]
-        parts.append(internals.broadcast(items.sparkSession.sparkContext, tables))
+        parts.append(
+            internals.broadcast(spark.sparkContext, tables) if classic else Enclosed(tables)
+        )
     return SharedItems(items, parts)
 
 
@@ -44,16 +51,19 @@ def best_lists(
     """Users stay where they are, and meet each part of the items."""
     step, sides = 1 if for_users else -1, (users, items.table)
     owner, other = (table.schema["id"].dataType.simpleString() for table in sides[::step])
-    schema = f"owner {owner} not null, best array<struct<other: {other}, rating: float>>"
-    found = [
-        users.mapInArrow(partial(_lists, part, count, for_users), schema) for part in items.parts
-    ]
+    entries = f"array<struct<other: {other}, rating: float>>"
+    schema = internals.parsed(f"owner {owner} not null, best {entries}")
+    search = partial(_lists, to_arrow_schema(schema), count, for_users)
+    found = [users.mapInArrow(partial(search, part), schema) for part in items.parts]
+    if len(found) > 1 and not internals.is_classic(users.sparkSession):
+        found = list(map(without_plan, found))  # or one request would hold all the parts
     lists, (owner_name, other_name) = reduce(DataFrame.union, found), names[::step]
     if len(found) > 1 or not for_users:
-        return as_lists(lists.selectExpr("owner", "inline(best)"), (owner_name, other_name), count)
-    named = f"array<struct<`{other_name}`: {other}, rating: float>>"
-    return lists.select(
-        F.col("owner").alias(owner_name), F.col("best").cast(named).alias("recommendations")
+        lists = as_lists(lists.selectExpr("owner", "inline(best)"), ("owner", "other"), count)
+    # MLlib's schema says that these may be null, and so does that of `try_cast`.
+    named = f"try_cast(best AS array<struct<`{other_name}`: {other}, rating: float>>)"
+    return lists.toDF("owner", "best").select(
+        F.col("owner").alias(owner_name), F.expr(named).alias("recommendations")
     )
 
 
@@ -61,7 +71,9 @@ def _pickled(batches: Batches) -> Batches:
     return (pa.record_batch([[pickle.dumps(table)]], ["rows"]) for table in large_tables(batches))
 
 
-def _lists(shared: Broadcast, count: int, for_users: bool, batches: Batches) -> Batches:
+def _lists(
+    schema: pa.Schema, count: int, for_users: bool, shared: Broadcast | Enclosed, batches: Batches
+) -> Batches:
     if not shared.value:
         return
     items = _ids_and_vectors(pa.concat_tables(shared.value))
@@ -75,7 +87,7 @@ def _lists(shared: Broadcast, count: int, for_users: bool, batches: Batches) -> 
         columns = [others.take(best.columns[order]), pa.array(scores[order])]
         entries = pa.StructArray.from_arrays(columns, ["other", "rating"])
         lists = pa.ListArray.from_arrays(best.starts.astype(np.int32), entries)
-        yield pa.record_batch([owners, lists], ["owner", "best"])
+        yield pa.record_batch([owners, lists], schema=schema)
 
 
 def _ids_and_vectors(table: pa.Table) -> tuple[pa.Array, Array]:

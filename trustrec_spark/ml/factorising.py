@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import FractionalType, StringType
+from pyspark.sql.types import ArrayType, FloatType, FractionalType, StringType, StructType
 
 from trustrec_spark.blocks.frames import Columns, array_column, scatter, to_frame
 from trustrec_spark.blocks.lineage import settled
@@ -47,7 +47,7 @@ def factorise(
     if not count:
         raise InputError("There are no ratings to fit.")
     size = Size(count, count // ROWS_PER_USER, count // ROWS_PER_ITEM, rank, top_n=0, reach=0)
-    grid = SparkGrid(spark, blocks or block_count(size, available_cores(spark.sparkContext)))
+    grid = SparkGrid(spark, blocks or block_count(size, available_cores(spark)))
     keyed = rows.select(*(_key(rows, side) for side in SIDES), F.col("rating").cast("float"))
     keys, ratings = unzip(_numbered(scatter(grid, keyed, mixed=True)))
     counts = np.array(keys.map(_summary).collect())
@@ -153,17 +153,18 @@ def _columns(side: int, keys: Keys, fit: Fit) -> Columns:
 
 def _with_ids(rows: DataFrame, side: int, columns: Blocked[Columns], counts: Array) -> DataFrame:
     """Numbers come back as int where they all fit, as from MLlib."""
-    name, kind = SIDES[side], "long" if counts[:, 3 + side].any() else "int"
+    name, kind = SIDES[side], "long" if counts[:, 3 + side].any() else "integer"
+    features = ArrayType(FloatType(), containsNull=False)
+    factors = to_frame(columns, StructType().add("id", kind, False).add("features", features))
     if not isinstance(rows.schema[name].dataType, StringType):
         # Read straight from the blocks, the lists would need one more Python worker on each core.
-        return settled(to_frame(columns, f"id {kind} not null, features array<float>"), "id")
+        return settled(factors, "id")
     ids = settled(rows.select(name).distinct(), name)
     if ids.count() != counts[:, side].sum():
         raise InputError(
             f"The {name} ids changed during the fit, or two of them have one 64-bit hash. "
             "Cache the DataFrame first, or number the ids with StringIndexer."
         )
-    factors = to_frame(columns, "id long, features array<float>")
     return factors.join(ids, F.xxhash64(name) == factors["id"]).select(
         F.col(name).alias("id"), "features"
     )

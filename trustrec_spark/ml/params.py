@@ -12,9 +12,15 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark import files, session
+from trustrec_spark.blocks.internals import is_classic
 from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.errors import InputError
 
+OURS = "_trustrec_"  # the start of the names of columns that are added to a caller's for a while
+NO_EFFECT = "accepted as in MLlib, but without effect"
+ANY_IDS = {
+    f"{side}Col": f"the column of {side} ids: whole numbers or text" for side in ("user", "item")
+}
 Kind = TypeVar("Kind", bound=type)
 Parts = tuple[dict[str, DataFrame], dict[str, Any]]  # tables, and what else is to be saved
 
@@ -25,6 +31,19 @@ def with_setters(kind: Kind) -> Kind:
         if isinstance(getattr(kind, name), Param):
             setattr(kind, f"set{name[0].upper()}{name[1:]}", partialmethod(_set_one, name))
     return kind
+
+
+def described(**docs: str) -> Callable[[Kind], Kind]:
+    """For `explainParams`: what parameters mean here, where MLlib's own words would be wrong."""
+
+    def describe(kind: Kind) -> Kind:
+        for name, doc in docs.items():
+            setattr(
+                kind, name, Param(Params._dummy(), name, doc, getattr(kind, name).typeConverter)
+            )
+        return kind
+
+    return describe
 
 
 def set_all(instance: Any, given: dict[str, Any]) -> Any:
@@ -46,7 +65,7 @@ def columns(frame: Any, instance: Params, *params: str) -> list[Column]:
             f"A Spark DataFrame is needed, not a {type(frame).__name__}. "
             "Make one with spark.createDataFrame or spark.read."
         )
-    session.check(frame.sparkSession)
+    session.check(frame.sparkSession, connect=True)
     for param in params:
         name = instance.getOrDefault(param)
         if name.strip("`").split(".")[0].lower() not in {
@@ -66,17 +85,15 @@ def check_count(count: Any) -> None:
 def with_prediction(
     model: Any, given: DataFrame, scored: DataFrame, prediction: Column
 ) -> DataFrame:
-    """`given`'s columns and the prediction, which is null in `scored` for unknown ids."""
+    """`scored` without the columns that are OURS, and with the prediction or NaN for its null."""
     strategy, name = model.getColdStartStrategy().lower(), model.getPredictionCol()
     if strategy not in ("nan", "drop"):
         raise InputError(f"coldStartStrategy={strategy!r} cannot be used. It must be nan or drop.")
     if name in given.columns:
         raise InputError(f"There is a column {name!r} already. Set predictionCol to another name.")
-    own = [F.col(f"`{column.replace('`', '``')}`") for column in given.columns]
     scored = scored.where(prediction.isNotNull()) if strategy == "drop" else scored
-    return scored.select(
-        *own, F.coalesce(prediction, F.lit(float("nan"))).cast("float").alias(name)
-    )
+    filled = F.coalesce(prediction, F.lit(float("nan"))).cast("float")
+    return scored.withColumn(name, filled).drop(*(c for c in scored.columns if c.startswith(OURS)))
 
 
 def as_lists(rows: DataFrame, names: Iterable[str], count: int) -> DataFrame:
@@ -99,6 +116,12 @@ class Writer(MLWriter):
     def save(self, path: str) -> None:
         """What is overwritten goes only once its replacement is complete."""
         spark, path = self.sparkSession, path.rstrip("/")
+        if not is_classic(spark):  # which has no means to rename a folder
+            from pyspark.ml.connect.readwrite import RemoteMLWriter
+
+            self.parts = {name: computed(t) for name, t in self.parts[0].items()}, self.parts[1]
+            RemoteMLWriter.handleOverwrite(path, self.shouldOverwrite)
+            return self.saveImpl(path)
         if not (self.shouldOverwrite and files.exists(spark, path)):
             return self.saveImpl(path)
         beside = f"{path}.{secrets.token_hex(4)}.new"
@@ -113,21 +136,24 @@ class Writer(MLWriter):
     def saveImpl(self, path: str) -> None:
         tables, rest = self.parts
         extra = {"trustrec": {"tables": list(tables), "rest": json.dumps(rest)}}
-        DefaultParamsWriter.saveMetadata(self.instance, path, self.sc, extra)
+        DefaultParamsWriter.saveMetadata(self.instance, path, _context(self), extra)
         for name, table in tables.items():
             table.write.parquet(f"{path}/{name}")
 
 
 class Reader(MLReader):
-    def __init__(self, build: Callable[[Parts], Any]) -> None:
+    """Reads what `Writer` saved of a `kind`, or what MLlib saved of its class of that name."""
+
+    def __init__(self, kind: type, build: Callable[[Parts], Any]) -> None:
         super().__init__()
-        self.build = build
+        self.kind, self.build = kind, build
 
     def load(self, path: str) -> Any:
-        metadata = DefaultParamsReader.loadMetadata(path, self.sc)
+        metadata = DefaultParamsReader.loadMetadata(path, _context(self))
         read = files.strict_reader(self.sparkSession)
-        if (saved := metadata.get("trustrec")) is None:
-            raise InputError(f"{path} holds a {metadata['class']}. Load it with that, or fit anew.")
+        if metadata["class"].rpartition(".")[2] != self.kind.__name__:
+            raise InputError(f"{path} holds a {metadata['class']}. Load it with that class.")
+        saved = metadata.get("trustrec") or _as_mllib_saves(metadata)
         # They are read now, so that the model outlives its folder, and can be saved over it.
         tables = {
             name: computed(read.parquet(files.literal(f"{path}/{name}")))
@@ -137,6 +163,16 @@ class Reader(MLReader):
         instance._resetUid(metadata["uid"])
         DefaultParamsReader.getAndSetParams(instance, metadata)
         return instance
+
+
+def _as_mllib_saves(metadata: dict[str, Any]) -> dict[str, Any]:
+    tables = ["userFactors", "itemFactors"] if "rank" in metadata else []
+    return {"tables": tables, "rest": json.dumps({"rank": metadata.get("rank")})}
+
+
+def _context(owner: MLReader | MLWriter) -> Any:
+    """Spark 3.5 wants a SparkContext for metadata, and Spark Connect has only its session."""
+    return owner.sc if is_classic(owner.sparkSession) else owner.sparkSession
 
 
 def _set_one(instance: Any, name: str, value: Any) -> Any:

@@ -19,7 +19,17 @@ from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.config import Settings, loader, overlay
 from trustrec_spark.ml import params
 from trustrec_spark.ml.als import among, dot, same_id
-from trustrec_spark.ml.params import Parts, Reader, Writer, columns, with_setters
+from trustrec_spark.ml.params import (
+    ANY_IDS,
+    NO_EFFECT,
+    OURS,
+    Parts,
+    Reader,
+    Writer,
+    columns,
+    described,
+    with_setters,
+)
 
 FRAMES = ("trust", "users", "items", "labels")
 
@@ -48,6 +58,11 @@ def _freed(data: schemas.Dataset) -> Iterator[schemas.Dataset]:
         data.blocks.release(everything=True, but=["items"])
 
 
+@described(
+    **ANY_IDS,
+    blockSize=NO_EFFECT,
+    coldStartStrategy="what unknown ids get: an estimate, nan, or drop to leave their rows out",
+)
 class _Params(_ALSModelParams):
     implicitPrefs = _param("implicitPrefs", "whether rows are purchases", TypeConverters.toBoolean)
     settings = _param("settings", "a Settings, or its sections as a dictionary", _as_json)
@@ -127,7 +142,7 @@ class Recommender(Estimator, _Params, MLReadable, MLWritable):
 
     @classmethod
     def read(cls) -> Reader:
-        return Reader(lambda parts: cls(**parts[0]))
+        return Reader(cls, lambda parts: cls(**parts[0]))
 
 
 @with_setters
@@ -184,9 +199,9 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
                 )
         always = self.getColdStartStrategy().lower() == "estimate"
         is_known = F.lit(always) | (F.col("user").isNotNull() & F.col("item").isNotNull())
-        scored = scored.select("row.*", F.when(is_known, F.col("prediction")).alias("_prediction"))
+        scored = scored.select("row.*", F.when(is_known, F.col("prediction")).alias(OURS))
         rule = self.copy({self.coldStartStrategy: "nan"}) if always else self
-        return params.with_prediction(rule, dataset, scored, F.col("_prediction"))
+        return params.with_prediction(rule, dataset, scored, F.col(OURS))
 
     def recommendForAllUsers(self, numItems: int) -> DataFrame:
         return self._lists(self._ids("user"), numItems)
@@ -263,4 +278,4 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
             model = schemas.Model(**own(schemas.Model), facts=schemas.ModelFacts(**facts["model"]))
             return cls(data, suspects, tables["trust"], model)
 
-        return Reader(build)
+        return Reader(cls, build)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trustrec_spark.kernels import Array
+from trustrec_spark.kernels import Array, nonnegative
 from trustrec_spark.kernels.implicit_als import solve_rows
 from trustrec_spark.models.als import Features, Half, Side, Step
 from trustrec_spark.models.implicit import GramSums, with_gram
@@ -24,6 +24,7 @@ class MllibObjective:
 
     regularisation: float
     alpha: float | None
+    nonnegative: bool = False
 
     def begin(self, side: Side, features: Features | None, start: Array | None) -> Half[GramSums]:
         assert start is not None
@@ -40,4 +41,6 @@ class MllibObjective:
             tolerance = IMPLICIT_TOLERANCE
         ridge = np.maximum(self.regularisation * counts, LEAST_RIDGE)
         given = ratings.with_values(weights), targets, step.others, gram, step.last, ridge
+        if self.nonnegative:
+            return with_gram(step.side, nonnegative.solve_rows(*given))
         return with_gram(step.side, solve_rows(*given, step.neighbours, MOST_STEPS, tolerance))

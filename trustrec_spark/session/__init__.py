@@ -31,9 +31,11 @@ EVERYWHERE = {
     "spark.shuffle.file.buffer": "1m",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "50000",  # of factors, under 110 MB
 }
+CONNECT_PLUGINS = "spark.connect.extensions.relation.classes"
+GRAPHFRAMES_PLUGIN = "org.apache.spark.sql.graphframes.GraphFramesConnect"
 NO_CONNECT = (
-    "trustrec needs a classic SparkSession, and this is Spark Connect. Unset SPARK_REMOTE and "
-    "SPARK_API_MODE, and run it with spark-submit.sh or as a job on the cluster."
+    "A run needs a classic SparkSession, and this is Spark Connect. Unset SPARK_REMOTE and "
+    "SPARK_API_MODE and use spark-submit.sh, or use the estimators in trustrec_spark.ml."
 )
 
 
@@ -73,11 +75,14 @@ def start(
     return spark
 
 
-def check(spark: Any) -> None:
-    """Stop before any work if this is not a classic session, or its Java is too new for it."""
-    if not hasattr(spark, "_jsc"):
+def check(spark: Any, connect: bool = False) -> None:
+    """Stop before any work if the session will not do. With `connect`, Spark Connect's will."""
+    if hasattr(spark, "_jsc"):
+        _check_java(spark.version, spark._jvm)
+    elif not connect:
         raise InputError(NO_CONNECT)
-    _check_java(spark.version, spark._jvm)
+    elif min(spark.version, pyspark.__version__) < "4":
+        raise InputError("On Spark Connect, trustrec needs Spark 4 as the server and the client.")
 
 
 def _check_java(spark_version: str, jvm: Any) -> None:
@@ -91,6 +96,8 @@ def _check_java(spark_version: str, jvm: Any) -> None:
 
 def need_graphframes(spark: Any) -> None:
     """Stop before any work if the session lacks the GraphFrames jar."""
+    if not hasattr(spark, "_jsc"):
+        return _need_graphframes_plugin(spark)
     loader = spark._jvm.Thread.currentThread().getContextClassLoader()
     if loader.getResource(GRAPHFRAMES) is None:
         scala = spark._jvm.scala.util.Properties.versionNumberString()
@@ -98,6 +105,15 @@ def need_graphframes(spark: Any) -> None:
         raise InputError(
             f"This Spark session has no GraphFrames jar. Start it with --packages {main}, or "
             f"give that jar and {graphx} to --jars."
+        )
+    return None
+
+
+def _need_graphframes_plugin(spark: SparkSession) -> None:
+    if "graphframes" not in str(spark.conf.get(CONNECT_PLUGINS, None)).lower():
+        raise InputError(
+            "Trust links need GraphFrames on the Spark Connect server. Start it with the package "
+            f"graphframes-connect and {CONNECT_PLUGINS}={GRAPHFRAMES_PLUGIN}, or leave them out."
         )
 
 
