@@ -76,6 +76,7 @@ def test_predictions_follow_the_cold_start_strategy(spark, fitted):
     assert predicted("drop") == [high, low]
 
 
+@pytest.mark.connect
 def test_settings_can_be_cross_validated(ratings):
     estimator = Recommender(**COLUMNS)
     plain = [{"model": "svd", "pmf": {"rank": rank}} for rank in (0, 2)]
@@ -85,11 +86,25 @@ def test_settings_can_be_cross_validated(ratings):
     assert search.setNumFolds(2).setSeed(0).fit(ratings).bestModel.getSettings().pmf.rank == 2
 
 
+@pytest.mark.connect
 def test_purchases_need_no_value_column(ratings):
     bought = ratings.where("rating = 5").drop("rating")
     model = Recommender(**COLUMNS, implicitPrefs=True).fit(bought)
     assert firsts(model.recommendForAllUsers(1)) == {100 - u: f"i{u % 12}" for u in range(24)}
     assert min(row.prediction for row in model.transform(bought).collect()) > 0.5
+
+
+@pytest.mark.connect
+def test_a_pipeline_with_items_and_labels_survives_saving(spark, ratings, tmp_path):
+    items = table(spark, [("new", "Novelty")], "item_id string, title string")
+    labels = table(spark, [(100 - u, u < 10) for u in range(20)], "user_id long, fake boolean")
+    estimator = Recommender(**COLUMNS, items=items, labels=labels)
+    estimator.setSettings({"shilling": {"min_labels": 5}})
+    Pipeline(stages=[estimator]).fit(ratings).save(str(tmp_path / "saved"))
+    (loaded,) = PipelineModel.load(str(tmp_path / "saved")).stages
+    assert loaded.suspects.where("reason = 'Labelled fake.'").count() == 10
+    assert loaded.itemFactors.count() == 13
+    assert len(firsts(loaded.recommendForAllItems(1))) >= 12
 
 
 def test_wrong_arguments_name_their_cure(ratings):

@@ -17,6 +17,7 @@ from tables import dataset, table
 from twins import blocked, dense_of, random_ratings
 
 from trustrec_spark.blocks import exchange, sizing
+from trustrec_spark.blocks.connect import PIECE_BYTES
 from trustrec_spark.blocks.exchange import all_sum, fetch, interleave, share, transpose
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.blocks.sizing import Size, available_cores, block_count
@@ -40,6 +41,7 @@ def cached_rdds(spark):
     return set(spark.sparkContext._jsc.getPersistentRDDs())
 
 
+@pytest.mark.connect
 def test_exchanges_equal_their_dense_twins(grid, monkeypatch):
     ratings = random_ratings(0, 11, 7, 0.5)
     dense, matrix = np.nan_to_num(ratings), blocked(grid, ratings)
@@ -52,6 +54,14 @@ def test_exchanges_equal_their_dense_twins(grid, monkeypatch):
     sums = matrix.map(lambda rows: np.bincount(rows.columns, rows.values, 7))
     for size in (0, exchange.DRIVER_BYTES):
         assert_array_equal(all_sum(sums, size), dense.sum(axis=0))
+
+
+@pytest.mark.connect
+def test_values_larger_than_a_row_arrive_whole(spark):
+    grid, large = SparkGrid(spark, 3), np.arange(PIECE_BYTES // 3)
+    own = zip_map(lambda values, block: values + block.index, grid.broadcast(large), grid.each())
+    total = shuffle(own.cache().map(lambda values: [values] * 3)).map(sum)
+    assert_array_equal(total.collect()[2], 3 * large + 3)
 
 
 def test_a_step_is_sent_only_what_it_reads(spark):

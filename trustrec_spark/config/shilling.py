@@ -15,7 +15,8 @@ class ShillingSettings(Section):
     rule: Literal["default", "paper", "none"] = "default"
     """`paper` is FST-CF's two-step rule; `none` flags only the users that `--labels` names."""
     released_items: tuple[str, ...] = ()
-    """Ids of items whose surge is genuine. They are not held back, and flag nobody."""
+    """Ids of items whose surge is genuine. They are not capped, reported or left out as disliked,
+    and flag nobody."""
     min_labels: int = Field(30, ge=1)
     """With this many labelled raters of each kind, the default rule also trains a classifier."""
     max_links: int = Field(50, ge=1)

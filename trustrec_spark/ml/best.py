@@ -60,8 +60,8 @@ def best_lists(
     lists, (owner_name, other_name) = reduce(DataFrame.union, found), names[::step]
     if len(found) > 1 or not for_users:
         lists = as_lists(lists.selectExpr("owner", "inline(best)"), ("owner", "other"), count)
-    # MLlib's schema says that these may be null, and so does that of `try_cast`.
-    named = f"try_cast(best AS array<struct<`{other_name}`: {other}, rating: float>>)"
+    named = f"cast(best AS array<struct<`{other_name}`: {other}, rating: float>>)"
+    named = f"IF(size(best) > 0, {named}, NULL)"  # never null, but MLlib's schema says it may be
     return lists.toDF("owner", "best").select(
         F.col("owner").alias(owner_name), F.expr(named).alias("recommendations")
     )
