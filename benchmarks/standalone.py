@@ -127,7 +127,7 @@ def submitted(scratch: Path, mode: str):
 
 
 @contextmanager
-def connect_server(folder: Path, memory: str = "2g", cores: str = "2"):
+def connect_server(folder: Path, memory: str = "2g", cores: str = "2", java: str = ""):
     """Gives the address of a Spark Connect server in local mode, which has no GraphFrames."""
     port, log = free_port(), folder / "connect.log"
     command = [jars.spark_home() / "bin" / "spark-submit", "--master", f"local[{cores}]"]
@@ -135,6 +135,7 @@ def connect_server(folder: Path, memory: str = "2g", cores: str = "2"):
     for setting in (
         f"driver.memory={memory}",
         f"local.dir={folder}",
+        f"driver.extraJavaOptions={java}",
         "ui.enabled=false",
         "connect.grpc.binding.address=127.0.0.1",
         f"connect.grpc.binding.port={port}",

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from standalone import connect_server
+from standalone import QUICK_START, connect_server
 
 TESTS = Path(__file__).parents[1]
 SAME_RESULTS = """
@@ -22,7 +22,9 @@ def results(spark):
     rows = spark.range(900).selectExpr(
         "id % 41 AS user", "'i' || (id * id + id DIV 41) % 29 AS item", "1 + id % 5 AS rating"
     )
-    models = ml.ALS(rank=3, maxIter=3), ml.Recommender(settings={"engine": {"blocks": 2}})
+    short = {"engine": {"blocks": 2}, "lists": {"iterations": 4}, "network": {"weight": "none"}}
+    short["pmf"] = {"iterations": 1, "embedding": 0}
+    models = ml.ALS(rank=3, maxIter=3), ml.Recommender(settings=short)
     lists = (each.fit(rows).recommendForAllUsers(2).orderBy("user").collect() for each in models)
     return [list(entry) for rows in lists for row in rows for entry in row.recommendations]
 """
@@ -30,7 +32,7 @@ def results(spark):
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    with connect_server(tmp_path_factory.mktemp("connect")) as address:
+    with connect_server(tmp_path_factory.mktemp("connect"), java=QUICK_START) as address:
 
         def python(*arguments):
             remote = os.environ | {"SPARK_REMOTE": address}

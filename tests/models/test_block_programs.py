@@ -62,7 +62,7 @@ def test_factors_do_not_depend_on_the_number_of_blocks(objective, monkeypatch):
     ratings, trust = random_ratings(0, 40, 25, 0.3), random_ratings(1, 40, 40, 0.05)
     ratings[:3] = np.nan
     one = fit(objective, ratings, trust)
-    for blocks, shared_items in ((3, 25), (3, 24), (50, 25)):
+    for blocks, shared_items in ((3, 25), (5, 25), (5, 24), (50, 25)):
         monkeypatch.setattr(als, "SHARED_ITEMS", shared_items)
         for ours, theirs in zip(fit(objective, ratings, trust, blocks), one, strict=True):
             assert_allclose(ours, theirs, atol=2e-4)

@@ -159,7 +159,9 @@ def test_fuzzy_memberships_and_centres():
     points, centres = np.array([[1.0]]), np.array([[0.0], [3.0]])
     shares = np.array([256, 1]) / 257  # distances 1 and 2, to the power -2 / (1.25 - 1)
     assert fuzzy.memberships(points, centres)[0] == pytest.approx(shares)
-    assert_allclose(fuzzy.centre_sums(points, centres), np.column_stack([shares**1.25] * 2))
+    near, far = shares**1.25  # a second point at 2 has the same shares the other way round
+    expected = np.array([[near + 2 * far], [far + 2 * near]]) / (near + far)
+    assert_allclose(fuzzy.next_centres(np.array([[1.0], [2.0]]), centres), expected)
 
 
 def test_indirect_trust_favours_the_path_with_the_smaller_difference():

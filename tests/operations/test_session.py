@@ -93,7 +93,7 @@ def test_a_killed_jvm_gives_one_line_and_no_traceback(inputs, tmp_path):
         next(child for child in run.children() if child.name() == "java").kill()
         rest = run.stderr.read()
     assert run.returncode == 1
-    assert rest.startswith("Error: Spark's JVM") and "Traceback" not in rest
+    assert rest.startswith("Error: Spark's JVM") and "Traceback" not in rest, rest
 
 
 def test_local_mode_is_on_loopback_with_this_python_and_one_blas_thread(spark):

@@ -27,7 +27,7 @@ def test_values_need_no_quotes():
     settings = load(None, [*given, "ratings.columns.user_id=Kunde Nr"])
     assert (settings.model, settings.ratings.scale) == ("fst-cf", (1, 5))
     assert settings.recommend.include_seen
-    assert settings.ratings.columns.user_id == "Kunde Nr"
+    assert settings.ratings.columns.user_id == ("Kunde Nr",)
 
 
 @pytest.mark.parametrize("saved", ["\ufeff" + TOML, TOML.replace("\n", "  \r\n"), TOML.strip()])

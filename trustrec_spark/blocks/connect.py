@@ -58,18 +58,22 @@ class FrameCarrier:
         return Output(frame, partial(_for_partition, task, to_arrow_schema(frame.schema)))
 
     def shuffled(self, keyed: Output) -> tuple[DataFrame, Free]:
-        return kept(_rows(keyed, _keyed)), _nothing_to_free
+        return checkpointed(_rows(keyed, _keyed)), _nothing_to_free
 
-    def stored(self, keyed: Output, parts: int, level: str) -> tuple[list[DataFrame], Free]:
-        rows = kept(_rows(keyed, _keyed))
-        return [rows.where(f"part = {part}") for part in range(parts)], _nothing_to_free
+    def stored(
+        self, keyed: Output, kept: int, sent: int, level: str
+    ) -> tuple[list[DataFrame], Free]:
+        rows = checkpointed(_rows(keyed, _keyed))
+        return [rows.where(f"part = {part}") for part in range(kept + sent)], _nothing_to_free
 
     def broadcast(self, value: Any, record: Callable[[], bytes]) -> tuple[Any, Free]:
         """A small value is enclosed. A large one is uploaded once, as a record for every block."""
         if len(whole := record()) <= PIECE_BYTES // 8:
             return Enclosed(pickle.loads(whole)[2]), _nothing_to_free
         pieces = pa.Table.from_batches(_pieces(0, 0, whole), _ARROW)
-        return self._at_every_block(kept(self.spark.createDataFrame(pieces))), _nothing_to_free
+        return self._at_every_block(
+            checkpointed(self.spark.createDataFrame(pieces))
+        ), _nothing_to_free
 
     def collected(self, records: DataFrame | Output) -> list[bytes]:
         rows = _rows(records, _unkeyed) if isinstance(records, Output) else records
@@ -101,7 +105,7 @@ class FrameCarrier:
         return [place for _, place in sorted(found.collect())]
 
 
-def kept(frame: DataFrame) -> DataFrame:
+def checkpointed(frame: DataFrame) -> DataFrame:
     """The rows, computed once. Their plan is cut off, so there are two copies of them."""
     return frame.localCheckpoint(False, StorageLevel(True, True, False, True, 2))
 

@@ -55,11 +55,12 @@ def routes(wanted: Blocked[Array]) -> Blocked[Routes]:
 
 def send(table: Blocked[Table], to: Blocked[Routes]) -> Blocked[Table]:
     """The rows that each block asked for by `routes`, in the order of `by_owner`."""
-
-    def outgoing(own: Table, needed: Routes) -> list[Table]:
-        return [take(own, ids // len(needed)) for ids in needed]
-
     return shuffle(zip_map(outgoing, table, to)).map(concatenate)
+
+
+def outgoing(own: Table, needed: Routes) -> list[Table]:
+    """For each block, the rows of ours that it needs."""
+    return [take(own, ids // len(needed)) for ids in needed]
 
 
 def as_sent(matrix: Csr, blocks: int) -> Csr:

@@ -7,7 +7,7 @@ methods would pickle the bytes again, and start a Python worker where the JVM ca
 import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 from zipimport import zipimporter
@@ -26,6 +26,7 @@ class RddCarrier:
     def __init__(self, spark: SparkSession, blocks: int) -> None:
         self.spark: Any = spark
         self.context: Any = spark.sparkContext
+        self._jvm_class = cache(partial(getattr, self.context._jvm))  # a look-up is a slow call
         self.blocks, self._local = blocks, str(self.context.master).partition("[")[0] == "local"
 
     @property
@@ -47,9 +48,11 @@ class RddCarrier:
 
     def shuffled(self, keyed: Records) -> tuple[Records, Free]:
         pairs = self._pairs(keyed, partitioned=True)
-        return self.context._jvm.PythonRDD.valueOfPair(pairs), partial(self._delete_shuffle, pairs)
+        return self._jvm_class("PythonRDD").valueOfPair(pairs), partial(self._delete_shuffle, pairs)
 
-    def stored(self, keyed: Records, parts: int, level: str) -> tuple[list[Records], Free]:
+    def stored(
+        self, keyed: Records, kept: int, sent: int, level: str
+    ) -> tuple[list[Records], Free]:
         """A checkpoint takes the records through a shuffle to their own block.
 
         Behind that a task needs no lineage. The driver still has it, in case all copies are lost.
@@ -59,13 +62,19 @@ class RddCarrier:
         storage = StorageLevel(True, True, False, True, copies)
         pairs.persist(self.context._getJavaStorageLevel(storage))
 
+        numbers = range(1, kept + sent + 1)
+        parts = [pairs.filterByRange(n * PART, (n + 1) * PART - 1) for n in numbers]
+        if checkpoint:
+            shuffles = [pairs]
+        else:
+            parts[kept:] = shuffles = [self._shuffled_again(part) for part in parts[kept:]]
+
         def free() -> None:
             pairs.unpersist(False)
-            if checkpoint:
-                self._delete_shuffle(pairs)
+            for shuffle in shuffles:
+                self._delete_shuffle(shuffle)
 
-        ranges = (pairs.filterByRange(n * PART, (n + 1) * PART - 1) for n in range(1, parts + 1))
-        return [self.context._jvm.PythonRDD.valueOfPair(part) for part in ranges], free
+        return [self._jvm_class("PythonRDD").valueOfPair(part) for part in parts], free
 
     def broadcast(self, value: Any, record: Callable[[], bytes]) -> tuple[Broadcast, Free]:
         shared = broadcast(self.context, value)
@@ -89,9 +98,20 @@ class RddCarrier:
         return RDD(records, self.context, NoOpSerializer())
 
     def _pairs(self, keyed: Records, partitioned: bool) -> Any:
-        jvm = self.context._jvm
-        pairs = jvm.PairwiseRDD(keyed.rdd()).asJavaPairRDD()
-        return pairs.partitionBy(jvm.PythonPartitioner(self.blocks, 0)) if partitioned else pairs
+        pairs = self._jvm_class("PairwiseRDD")(keyed.rdd()).asJavaPairRDD()
+        return pairs.partitionBy(self._partitioner) if partitioned else pairs
+
+    def _shuffled_again(self, pairs: Any) -> Any:
+        """`partitionBy` would do nothing, since Spark was told that all records stay in place."""
+        key, value = pairs.kClassTag(), pairs.vClassTag()
+        rdd = self._jvm_class("org.apache.spark.rdd.ShuffledRDD")(
+            pairs.rdd(), self._partitioner, key, value, value
+        )
+        return self._jvm_class("JavaPairRDD")(rdd, key, value)
+
+    @cached_property
+    def _partitioner(self) -> Any:
+        return self._jvm_class("PythonPartitioner")(self.blocks, 0)
 
     def _delete_shuffle(self, pairs: Any) -> None:
         cleaner = self.context._jsc.sc().cleaner()

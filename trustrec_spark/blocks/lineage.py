@@ -9,7 +9,7 @@ from trustrec_spark.blocks import connect, internals
 def without_plan(frame: DataFrame) -> DataFrame:
     """The same rows, which later queries do not plan again."""
     is_classic = internals.is_classic(frame.sparkSession)
-    return internals.over_rdd(frame) if is_classic else connect.kept(frame)
+    return internals.over_rdd(frame) if is_classic else connect.checkpointed(frame)
 
 
 def settled(frame: DataFrame, *keys: str | Column) -> DataFrame:

@@ -29,8 +29,10 @@ class Carrier(Protocol):
     def shuffled(self, keyed: Records) -> tuple[Records, Free]:
         """Each record at the block that its key names."""
 
-    def stored(self, keyed: Records, parts: int, level: str) -> tuple[list[Records], Free]:
-        """The records of each part, computed once."""
+    def stored(
+        self, keyed: Records, kept: int, sent: int, level: str
+    ) -> tuple[list[Records], Free]:
+        """The records of each part, computed once. Those of the last `sent` parts are shuffled."""
 
     def broadcast(self, value: Any, record: Callable[[], bytes]) -> tuple[Any, Free]:
         """What gives a task the value: something with a `value`, or records that hold `record`."""

@@ -66,11 +66,14 @@ class SparkGrid(Grid):
         assert all(values.grid is self for values in given), "blocks of different grids"
         return Blocked(self, Call(function, [values.node for values in given]))
 
-    def store(self, tuples: Blocked[Any], parts: int, level: Level) -> list[Blocked[Any]]:
-        tags, spool = [next(self._numbers) for _ in range(parts)], self.spool()
-        keyed = self.run(tuples, partial(steps.by_part, tags, spool), stays=level != "checkpoint")
-        records, free = self.carrier.stored(keyed, parts, level)
-        return self._sources(dict(zip(tags, records, strict=True)), False, keyed, spool, free)
+    def store(
+        self, tuples: Blocked[Any], kept: int, level: Level, sent: int = 0
+    ) -> list[Blocked[Any]]:
+        nodes = [Source(next(self._numbers), shuffled=part >= kept) for part in range(kept + sent)]
+        spool = self.spool()
+        keyed = self.run(tuples, partial(steps.by_part, nodes, spool), stays=level != "checkpoint")
+        records, free = self.carrier.stored(keyed, kept, sent, level)
+        return self._sources(dict(zip(nodes, records, strict=True)), keyed, spool, free)
 
     def shuffle(self, outgoing: Blocked[Sequence[A]]) -> Blocked[list[A]]:
         return self.receive(
@@ -82,7 +85,7 @@ class SparkGrid(Grid):
         tag, spool = next(self._numbers), self.spool()
         keyed = send(tag, spool)
         records, free = self.carrier.shuffled(keyed)
-        return self._sources({tag: records}, True, keyed, spool, free)[0]
+        return self._sources({Source(tag, shuffled=True): records}, keyed, spool, free)[0]
 
     def collect(self, values: Blocked[A]) -> list[A]:
         if isinstance(values.node, Source) and not values.node.shuffled:
@@ -119,15 +122,10 @@ class SparkGrid(Grid):
         return Spool(self._folder)
 
     def _sources(
-        self,
-        records: dict[int, Records],
-        shuffled: bool,
-        written: Records,
-        spool: Spool,
-        free: Free,
+        self, records: dict[Source, Records], written: Records, spool: Spool, free: Free
     ) -> list[Blocked[Any]]:
-        nodes = [Source(tag, shuffled) for tag in records]
-        self._records.update(zip(nodes, records.values(), strict=True))
+        nodes = list(records)
+        self._records.update(records)
         self._hold(nodes, free, spool.clear)
         if spool.folder:
             internals.delete_with(self.spark.sparkContext, written.rdd(), spool.folder)

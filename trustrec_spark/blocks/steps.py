@@ -68,16 +68,23 @@ def record(tag: int, sender: Any, value: Any, spool: Spool) -> bytes:
     return pickle.dumps((tag, sender, spool.park(value)), 5)
 
 
-def for_every_block(tag: int, spool: Spool, block: Block, values: Iterable[Any]) -> Iterator[bytes]:
+def for_every_block(
+    tag: int, spool: Spool, block: Block, values: Iterable[Any], part: int = 0
+) -> Iterator[bytes]:
     for receiver, value in zip(range(block.count), values, strict=True):
-        yield key(receiver)
+        yield key(receiver, part)
         yield record(tag, block.index, value, spool)
 
 
-def by_part(tags: list[int], spool: Spool, block: Block, values: Iterable[Any]) -> Iterator[bytes]:
-    for part, (tag, value) in enumerate(zip(tags, values, strict=True)):
-        yield key(block.index, part)
-        yield record(tag, block.index, value, spool)
+def by_part(
+    parts: list[Source], spool: Spool, block: Block, values: Iterable[Any]
+) -> Iterator[bytes]:
+    for part, (source, value) in enumerate(zip(parts, values, strict=True)):
+        if source.shuffled:
+            yield from for_every_block(source.tag, spool, block, value, part)
+        else:
+            yield key(block.index, part)
+            yield record(source.tag, block.index, value, spool)
 
 
 def for_the_driver(block: Block, value: Any) -> Iterator[bytes]:

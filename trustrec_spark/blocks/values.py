@@ -106,8 +106,15 @@ class Grid:
     def apply(self, function: Callable[..., R], given: Sequence[Blocked[Any]]) -> Blocked[R]:
         return self.of(list(map(function, *(values.node for values in given))))
 
-    def store(self, tuples: Blocked[Any], parts: int, level: Level) -> list[Blocked[Any]]:
-        return [tuples.map(operator.itemgetter(part)) for part in range(parts)]
+    def store(
+        self, tuples: Blocked[Any], kept: int, level: Level, sent: int = 0
+    ) -> list[Blocked[Any]]:
+        """Cache the first `kept` parts of each tuple apart, and `shuffle` the `sent` after them.
+
+        One task thus computes a block's result and sends its messages.
+        """
+        parts = [tuples.map(operator.itemgetter(part)) for part in range(kept + sent)]
+        return parts[:kept] + [self.shuffle(part) for part in parts[kept:]]
 
     def shuffle(self, outgoing: Blocked[Sequence[A]]) -> Blocked[list[A]]:
         return self.of([list(incoming) for incoming in zip(*outgoing.node, strict=True)])
@@ -153,19 +160,10 @@ def zip_map(function: Callable[..., R], /, *given: Blocked[Any]) -> Blocked[R]:
     return given[0].grid.apply(function, given)
 
 
-@overload
-def unzip(tuples: Blocked[tuple[A, B]], /) -> tuple[Blocked[A], Blocked[B]]: ...
-@overload
-def unzip(
-    tuples: Blocked[tuple[A, B]], parts: Literal[2], level: Level, /
-) -> tuple[Blocked[A], Blocked[B]]: ...
-@overload
-def unzip(
-    tuples: Blocked[tuple[A, B, C, D]], parts: Literal[4], level: Level, /
-) -> tuple[Blocked[A], Blocked[B], Blocked[C], Blocked[D]]: ...
-def unzip(tuples: Blocked[Any], parts: int = 2, level: Level = "once", /) -> Any:
-    """Cache the parts of a tuple apart, so that each reader is sent only the part that it reads."""
-    return tuple(tuples.grid.store(tuples, parts, level))
+def unzip(tuples: Blocked[tuple[A, B]], level: Level = "once") -> tuple[Blocked[A], Blocked[B]]:
+    """Cache the parts of a pair apart, so that each reader is sent only the part that it reads."""
+    first, second = tuples.grid.store(tuples, 2, level)
+    return first, second
 
 
 def shuffle(outgoing: Blocked[Sequence[A]]) -> Blocked[list[A]]:

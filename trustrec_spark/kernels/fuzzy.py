@@ -33,10 +33,10 @@ def memberships(points: Array, centres: Array) -> Array:
     return closeness / closeness.sum(axis=1, keepdims=True)
 
 
-def centre_sums(points: Array, centres: Array) -> Array:
-    """`[Σ u^m x, Σ u^m]` per group. Added up over all blocks, their ratio is the next centre."""
+def next_centres(points: Array, centres: Array) -> Array:
+    """`Σ u^m x / Σ u^m` for each group."""
     weights = memberships(points, centres) ** FUZZINESS
-    return np.column_stack([weights.T @ points, weights.sum(axis=0)])
+    return weights.T @ points / np.maximum(weights.sum(axis=0), 1e-300)[:, None]
 
 
 def spread_out(points: Array, count: int) -> Array:

@@ -7,14 +7,26 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from trustrec_spark.blocks.data import BlockedData
-from trustrec_spark.blocks.exchange import Routes, as_sent, routes, send, share, transpose
-from trustrec_spark.blocks.values import Block, Blocked, in_one_task, unzip, zip_map
+from trustrec_spark.blocks.exchange import (
+    Routes,
+    as_sent,
+    concatenate,
+    interleave,
+    outgoing,
+    routes,
+    take,
+    transpose,
+)
+from trustrec_spark.blocks.values import Block, Blocked, Level, in_one_task, unzip, zip_map
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.packing import Narrow, Packed, narrow, pack
 from trustrec_spark.kernels.sparse import Csr, weighted_sums
 
 Sums = TypeVar("Sums", bound=tuple[Any, ...])  # a named tuple of what adds up over the blocks
-SHARED_ITEMS = 500_000  # up to this many, the items' factors are broadcast and not shuffled
+T = TypeVar("T")
+# With more than FEW_BLOCKS, an executor has several, and one broadcast of the items' factors serves
+# them all. That goes by way of the driver, so it is done for at most SHARED_ITEMS items.
+FEW_BLOCKS, SHARED_ITEMS = 4, 500_000
 CHECKPOINT_INTERVAL = 3  # iterations
 
 
@@ -97,14 +109,31 @@ class Fit(NamedTuple, Generic[Sums]):
     items: Array
     user_sums: Sums
     item_sums: Sums
-    errors: list[float]  # the items' sum `error` after each iteration, if they have one
+    errors: list[float]  # the sum `error` after each iteration, or 0 if the sums have none
+
+
+class _Progress(NamedTuple, Generic[Sums]):
+    """What a side knew when it began a half step. Its first block passes that on."""
+
+    their_sums: Sums | None  # the other side's, over all blocks
+    errors: list[float]  # after each half step so far
+
+
+class _Message(NamedTuple, Generic[Sums]):
+    """From one block after a half step, to a block of the other side."""
+
+    rows: Packed  # those that the receiver's ratings need
+    sums: Sums
+    progress: _Progress[Sums] | None
 
 
 class _State(NamedTuple, Generic[Sums]):
+    """One side after a half step."""
+
     vectors: Blocked[Array]
-    message: Blocked[Packed]
-    shared: Blocked[Packed]
-    sums: Sums
+    messages: Blocked[list[_Message[Sums]]]  # at the other side's blocks
+    trustees: Blocked[Packed | None]  # the users' rows, at the blocks of those who trust them
+    done: Blocked[None]  # to collect this is to run the half step
 
 
 def sides_of(data: BlockedData) -> Sides:
@@ -113,7 +142,8 @@ def sides_of(data: BlockedData) -> Sides:
 
 def cut_sides(ratings: Blocked[Csr], users: int, items: int) -> Sides:
     """A fit reads these in every iteration, so they are kept twice."""
-    grid, shared = ratings.grid, items <= SHARED_ITEMS
+    grid = ratings.grid
+    shared = grid.blocks > FEW_BLOCKS and items <= SHARED_ITEMS
 
     def side(is_users: bool, rows: Csr, block: Block) -> tuple[Side, Array]:
         """With the ids that it needs of the other side."""
@@ -123,9 +153,9 @@ def cut_sides(ratings: Blocked[Csr], users: int, items: int) -> Sides:
         needed = np.flatnonzero(np.bincount(rows.columns))
         return Side(is_users, ids, narrow(as_sent(rows, block.count))), needed
 
-    by_user, needed_items = unzip(zip_map(partial(side, True), ratings, grid.each()), 2, "twice")
+    by_user, needed_items = unzip(zip_map(partial(side, True), ratings, grid.each()), "twice")
     columns = zip_map(partial(side, False), transpose(ratings, items), grid.each())
-    by_item, needed_users = unzip(columns, 2, "twice")
+    by_item, needed_users = unzip(columns, "twice")
     item_routes = None if shared else routes(needed_items).cache("twice")
     return Sides(by_user, by_item, routes(needed_users).cache("twice"), item_routes)
 
@@ -148,77 +178,155 @@ def alternate(
     *,
     items_first: bool = False,
 ) -> Blocked[Fit[Sums]]:
-    """Fit an objective: in each iteration solve the users and then the items, or the reverse."""
-    grid = sides.users.grid
-    start, nothing = grid.mark(), grid.none()
+    """Fit an objective: in each iteration solve the users and then the items, or the reverse.
 
-    def begin(side: Blocked[Side], given: Given) -> _State[Sums]:
-        half = zip_map(objective.begin, side, given.features or nothing, given.start or nothing)
-        return _computed(half, trust is not None, checkpoint=False)
+    A half step is one task for each block, and the sums travel with its messages. So the driver
+    only steps in to free what a checkpoint has replaced, and to broadcast.
+    """
+    grid, start = sides.users.grid, sides.users.grid.mark()
+    users = _Solver(objective, sides.users, sides.user_routes, of_users, trust)
+    items = _Solver(objective, sides.items, sides.item_routes, of_items, None)
+    first, second = (items, users) if items_first else (users, items)
+    one = first.begin(None)
+    other = second.begin(one)
+    for iteration in range(1, iterations + 1):
+        is_last = iteration == iterations
+        level: Level = "once" if iteration % CHECKPOINT_INTERVAL or is_last else "checkpoint"
+        one = first.solve(one, other, level)
+        other = second.solve(other, one, level, with_rows=not is_last)
+        if level == "checkpoint":
+            other.done.collect()
+            grid.release(start, keep=[*one, *other])
+
+    def fit(of_first: Array, of_second: Array, messages: list[_Message[Sums]]) -> Fit[Sums]:
+        first_sums, (second_sums, errors) = _own_sums(messages), _progress(messages)
+        assert second_sums is not None
+        errors = errors[3::2]  # after the two beginnings, those of the side that is solved second
+        if items_first:
+            return Fit(of_second, of_first, second_sums, first_sums, errors)
+        return Fit(of_first, of_second, first_sums, second_sums, errors)
+
+    return zip_map(fit, one.vectors, other.vectors, other.messages)
+
+
+@dataclass(frozen=True)
+class _Solver(Generic[Sums]):
+    """The half steps of one side."""
+
+    objective: Objective[Sums]
+    side: Blocked[Side]
+    routes: Blocked[Routes] | None  # None where its rows are broadcast
+    given: Given
+    trust: Trust | None
+
+    def begin(self, other: _State[Sums] | None) -> _State[Sums]:
+        """The side that begins first is also solved first, so nobody reads its first rows."""
+        features, start = self._optional(self.given.features), self._optional(self.given.start)
+        half = zip_map(self.objective.begin, self.side, features, start)
+        if other is None:
+            progress = half.map(lambda _: _Progress[Sums](None, []))
+            return self._sent(half, progress, "once", with_rows=False)
+        return self._sent(half, other.messages.map(_progress), "once", with_rows=True)
 
     def solve(
-        own: _State[Sums], other: _State[Sums], is_users: bool, checkpoint: bool
+        self, own: _State[Sums], other: _State[Sums], level: Level, with_rows: bool = True
     ) -> _State[Sums]:
-        side, given = (sides.users, of_users) if is_users else (sides.items, of_items)
-        to = sides.item_routes if is_users else sides.user_routes
-        pulled = trust if is_users else None
-        half = zip_map(
-            partial(_half_step, objective),
-            side,
-            given.features or nothing,
-            own.vectors,
-            send(other.message, to) if to else share(other.message),
-            pulled.weights if pulled else nothing,
-            send(own.shared, pulled.routes) if pulled else nothing,
-            grid.broadcast((own.sums, other.sums)),
+        features = self._optional(self.given.features)
+        step = zip_map(_step, self.side, features, own.vectors, other.messages)
+        if self.trust:
+            step = zip_map(_with_trustees, step, self.trust.weights, own.trustees)
+        half = step.map(self.objective.solve)
+        return self._sent(half, other.messages.map(_progress), level, with_rows)
+
+    def _sent(
+        self,
+        half: Blocked[Half[Sums]],
+        progress: Blocked[_Progress[Sums]],
+        level: Level,
+        with_rows: bool,
+    ) -> _State[Sums]:
+        """Rows are packed on any number of blocks, so that the number changes no result."""
+
+        def parts(
+            own: Half[Sums],
+            known: _Progress[Sums],
+            to_others: Routes | None,
+            to_trusters: Routes | None,
+            block: Block,
+        ) -> list[Any]:
+            rows, passed_on = pack(own.message), None if block.index else known
+
+            def message(some: Packed) -> _Message[Sums]:
+                return _Message(some, own.sums, passed_on)
+
+            no_rows = take(rows, np.zeros(0, int))
+            if to_others is None:
+                return [own.vectors, None, message(rows if with_rows else no_rows)]
+            needed = outgoing(rows, to_others) if with_rows else [no_rows] * block.count
+            found = [own.vectors, None, [message(some) for some in needed]]
+            if to_trusters is not None:
+                shared = rows if own.shared is own.message else pack(own.shared)
+                return [*found, outgoing(shared, to_trusters)]
+            return found
+
+        grid, to_trusters = half.grid, self._optional(self.trust.routes if self.trust else None)
+        every = zip_map(
+            parts, half, progress, self._optional(self.routes), to_trusters, grid.each()
         )
-        return _computed(half, pulled is not None, checkpoint)
+        if self.routes is None:
+            vectors, done, message = grid.store(every, 3, level)
+            return _State(vectors, grid.broadcast([_as_one(message.collect())]), grid.none(), done)
+        vectors, done, messages, *trusted = grid.store(every, 2, level, sent=2 if self.trust else 1)
+        return _State(
+            vectors, messages, trusted[0].map(concatenate) if trusted else grid.none(), done
+        )
 
-    users, items, errors = begin(sides.users, of_users), begin(sides.items, of_items), []
-    for iteration in range(1, iterations + 1):
-        checkpoint = iteration % CHECKPOINT_INTERVAL == 0
-        if items_first:
-            items = solve(items, users, False, checkpoint)
-        users = solve(users, items, True, checkpoint)
-        if not items_first:
-            items = solve(items, users, False, checkpoint)
-        errors += [items.sums.error] if hasattr(items.sums, "error") else []
-        if checkpoint:
-            grid.release(start, keep=[users.vectors, items.vectors])
-    totals = grid.broadcast((users.sums, items.sums, errors))
-    return zip_map(lambda p, q, known: Fit(p, q, *known), users.vectors, items.vectors, totals)
+    def _optional(self, values: Blocked[T] | None) -> Blocked[T | None]:
+        return values or self.side.grid.none()
 
 
-def _half_step(
-    objective: Objective[Sums],
-    side: Side,
-    features: Features | None,
-    last: Array,
-    others: Packed,
-    weights: Csr | None,
-    trusted: Packed | None,
-    sums: tuple[Sums, Sums],
-) -> Half[Sums]:
-    neighbours, trusting = np.zeros(last.shape, np.float32), np.zeros(len(last), bool)
-    if weights is not None and trusted is not None:
-        neighbours, trusting = weighted_sums(weights, trusted.unpacked()), weights.sizes > 0
-    step = Step(side, features, last, others.unpacked(), neighbours, trusting, *sums)
-    return objective.solve(step)
-
-
-def _computed(half: Blocked[Half[Sums]], trusted: bool, checkpoint: bool) -> _State[Sums]:
-    """Run a half step and add up its sums.
-
-    Messages are packed on any number of blocks, so that the number does not change the result.
-    """
-
-    def packed(own: Half[Sums]) -> tuple[Array, Packed, Packed, Sums]:
-        message = pack(own.message)
-        shared = own.shared if trusted else own.shared[:0]
-        return own.vectors, message, message if shared is own.message else pack(shared), own.sums
-
-    vectors, message, shared, sums = unzip(
-        half.map(packed), 4, "checkpoint" if checkpoint else "once"
+def _step(
+    side: Side, features: Features | None, last: Array, messages: list[_Message[Sums]]
+) -> Step[Sums]:
+    """A half step in which nobody trusts anybody."""
+    return Step(
+        side=side,
+        features=features,
+        last=last,
+        others=concatenate([message.rows for message in messages]).unpacked(),
+        neighbours=np.zeros(last.shape, np.float32),
+        trusting=np.zeros(len(last), bool),
+        sums=_own_sums(messages),
+        their_sums=_total(messages),
     )
-    parts: list[Any] = sums.collect()
-    return _State(vectors, message, shared, type(parts[0])(*map(sum, zip(*parts, strict=True))))
+
+
+def _with_trustees(step: Step[Sums], weights: Csr, trusted: Packed | None) -> Step[Sums]:
+    assert trusted is not None
+    neighbours = weighted_sums(weights, trusted.unpacked())
+    return step._replace(neighbours=neighbours, trusting=weights.sizes > 0)
+
+
+def _total(messages: list[_Message[Sums]]) -> Sums:
+    """The senders' sums, added up in the order of the blocks so that the result is repeatable."""
+    kind: Any = type(messages[0].sums)
+    return kind(*map(sum, zip(*(message.sums for message in messages), strict=True)))
+
+
+def _own_sums(messages: list[_Message[Sums]]) -> Sums:
+    """The receiving side's sums of its last half step, which the senders have added up."""
+    progress = messages[0].progress
+    assert progress is not None and progress.their_sums is not None
+    return progress.their_sums
+
+
+def _progress(messages: list[_Message[Sums]]) -> _Progress[Sums]:
+    earlier, total = messages[0].progress, _total(messages)
+    assert earlier is not None
+    return _Progress(total, [*earlier.errors, getattr(total, "error", 0.0)])
+
+
+def _as_one(messages: list[_Message[Sums]]) -> _Message[Sums]:
+    """All blocks' messages as one, with the rows in the order of their ids."""
+    rows = interleave([message.rows for message in messages])
+    return _Message(rows, _total(messages), messages[0].progress)

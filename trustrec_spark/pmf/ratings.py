@@ -93,7 +93,7 @@ def _features(
 
     grid = terms.grid
     weights: Blocked[Csr | None] = trust.weights if trust else grid.none()
-    return unzip(zip_map(features, embedding, weights, terms, grid.each()), 2, "twice")
+    return unzip(zip_map(features, embedding, weights, terms, grid.each()), "twice")
 
 
 def _published(objective: RatingObjective, fit: Fit[RatingSums]) -> tuple[Rows, dict[str, Any]]:

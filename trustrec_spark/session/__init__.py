@@ -5,6 +5,7 @@ import sys
 from typing import IO, Any
 
 import pyspark
+from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
@@ -83,6 +84,15 @@ def check(spark: Any, connect: bool = False) -> None:
         raise InputError(NO_CONNECT)
     elif min(spark.version, pyspark.__version__) < "4":
         raise InputError("On Spark Connect, trustrec needs Spark 4 as the server and the client.")
+
+
+def has_lost_jvm() -> bool:
+    """Whether this process had a JVM, which no longer answers."""
+    context = SparkContext._active_spark_context
+    try:
+        return context is not None and not context.version
+    except (Py4JError, ConnectionError):
+        return True
 
 
 def _check_java(spark_version: str, jvm: Any) -> None:

@@ -1,4 +1,4 @@
-"""In-group membership (IT-PMF section 4.1.2): distributed fuzzy c-means on a short profile."""
+"""In-group membership (IT-PMF section 4.1.2): fuzzy c-means on a short profile."""
 
 from functools import partial
 
@@ -15,7 +15,8 @@ from trustrec_spark.schemas import Dataset
 
 DIMENSIONS = 12  # the leading ones of the embedding
 ITERATIONS = 10
-SEEDS = 200  # users among whom the first centres are picked
+SAMPLE = 50_000  # users, from whom the centres are found
+SEEDS = 200  # of them, among whom the first centres are picked
 
 
 def memberships(data: Dataset, groups: int) -> Blocked[Array]:
@@ -32,18 +33,24 @@ def memberships(data: Dataset, groups: int) -> Blocked[Array]:
 
 @in_one_task
 def cluster(points: Blocked[Array], users: int, groups: int) -> Blocked[Array]:
-    """Each point's memberships. A point at 0 is a user without events, who is in no group."""
+    """Each point's memberships. A point at 0 is a user without events, who is in no group.
 
-    def first(own: Array, block: Block) -> Array:
-        order = np.where(own.any(axis=1), hash_random.uniform(block.ids(users), stream=2), 2)
-        return _earliest(np.column_stack([order, own]))
+    The centres are found on a random sample, which is the same on any number of blocks.
+    """
+
+    def drawn(own: Array, block: Block) -> Array:
+        """The block's part of the sample, with each point's random turn as a first column."""
+        turns = hash_random.uniform(block.ids(users), stream=2)
+        return np.column_stack([turns, own])[(turns < SAMPLE / users) & own.any(axis=1)]
 
     points = points.cache()
-    seeds = _earliest(np.concatenate(zip_map(first, points, points.grid.each()).collect()))
-    centres = fuzzy.spread_out(seeds[seeds[:, 0] <= max(1, seeds[0, 0]), 1:], groups)
+    sample = np.concatenate(zip_map(drawn, points, points.grid.each()).collect())
+    sample = sample[np.argsort(sample[:, 0], kind="stable"), 1:]
+    if not len(sample):
+        return points.map(lambda own: np.zeros((len(own), groups), np.float32))
+    centres = fuzzy.spread_out(sample[:SEEDS], groups)
     for _ in range(ITERATIONS):
-        sums = points.map(partial(_centre_sums, centres)).reduce()
-        centres = sums[:, :-1] / np.maximum(sums[:, -1:], 1e-300)
+        centres = fuzzy.next_centres(sample, centres)
     return points.map(partial(_memberships, centres))
 
 
@@ -53,14 +60,6 @@ def _shares(ratings: Csr, categories: Csr) -> Array:
         ratings.as_ones(), common_terms(categories, np.arange(categories.height))
     )
     return counts / np.maximum(counts.sum(axis=1, keepdims=True, dtype=np.float64), 1)
-
-
-def _earliest(rows: Array) -> Array:
-    return rows[np.argsort(rows[:, 0], kind="stable")[:SEEDS]]
-
-
-def _centre_sums(centres: Array, points: Array) -> Array:
-    return fuzzy.centre_sums(points[points.any(axis=1)], centres)
 
 
 def _memberships(centres: Array, points: Array) -> Array:
