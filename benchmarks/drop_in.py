@@ -54,7 +54,7 @@ def quality(scratch: Path, data: Path) -> None:
 
     def rows() -> Iterator[list[Any]]:
         for name in ("filmtrust", "ml-latest-small"):
-            events, held = public(spark, data, name).events, F.hash("user", "item") % 5 == 0
+            events, held = public(spark, data, name).pairs, F.hash("user", "item") % 5 == 0
             for title, kind in (("trustrec", ml.ALS), ("MLlib", recommendation.ALS)):
                 found = [scores(kind, events.where(~held), events.where(held), s) for s in SEEDS]
                 yield [
@@ -67,7 +67,7 @@ def quality(scratch: Path, data: Path) -> None:
 
 
 def _filmtrust(data: Path, target: Path) -> None:
-    events = public(session.start(), data, "filmtrust").events
+    events = public(session.start(), data, "filmtrust").pairs
     events.selectExpr("user user_id", "item item_id", "rating").write.parquet(
         str(target), "overwrite"
     )
@@ -129,7 +129,7 @@ def nonnegative(scratch: Path, data: Path) -> None:
 
     def rows() -> Iterator[list[Any]]:
         for name in ("filmtrust", "ml-latest-small"):
-            events, held = public(spark, data, name).events, F.hash("user", "item") % 5 == 0
+            events, held = public(spark, data, name).pairs, F.hash("user", "item") % 5 == 0
             for title, kind in (("trustrec", ml.ALS), ("MLlib", recommendation.ALS)):
                 found = [measured(kind, events.where(~held), events.where(held), s) for s in SEEDS]
                 yield [name, title, *(sum(each) / len(found) for each in zip(*found, strict=True))]

@@ -21,13 +21,15 @@ from standalone import kill_executor
 from synthetic import dense_dataset
 
 from trustrec_spark import session
+from trustrec_spark.als.embedding import AlsInputs
+from trustrec_spark.als.loop import alternate
 from trustrec_spark.blocks.exchange import interleave
 from trustrec_spark.config import Settings
-from trustrec_spark.models.als import alternate, sides_of
-from trustrec_spark.models.attributes import attributes_of
-from trustrec_spark.models.lists import Recipe
-from trustrec_spark.pmf.ratings import fit_ratings
-from trustrec_spark.schemas import Dataset, Layout, ModelFacts
+from trustrec_spark.data.dataset import Dataset, Layout
+from trustrec_spark.items.attributes import attributes_of
+from trustrec_spark.pmf.rating_model import RatingInputs, fit_ratings
+from trustrec_spark.ranking.parameters import ListParameters
+from trustrec_spark.schemas import ModelFacts
 
 ITERATIONS, JUDGED_USERS = 10, 5_000
 LONG_FIT, KILLED_AT = 30, 0.8  # iterations, and the share of their time
@@ -60,13 +62,15 @@ def ndcg(folder: Path, users: np.ndarray, items: np.ndarray) -> float:
 def ours(data: Dataset, job: str, blocks: int, iterations: int) -> Any:
     """Fits from the unblocked DataFrame, and gives a function that fetches the factors."""
     data = replace(data, layout=Layout(blocks))
+    sides = AlsInputs(data.blocks).sides
     if job == "ratings":
         settings = Settings(pmf={"embedding": 0}).pmf
-        fitted, _ = fit_ratings(data, settings, iterations, None, attributes_of(data))
+        inputs = RatingInputs(sides, None, data.blocks.grid.none(), attributes_of(data))
+        fitted, _ = fit_ratings(data.facts, settings, inputs, iterations, {})
     else:  # every rating counts as one interaction, as for MLlib
         facts = data.facts.model_copy(update={"explicit": False})
-        objective = Recipe.of(facts, Settings().lists, ModelFacts()).objective
-        fitted = alternate(objective, sides_of(data.blocks), iterations).cache().computed()
+        objective = ListParameters.of(facts, Settings().lists, ModelFacts()).objective
+        fitted = alternate(objective, sides, iterations).cache().computed()
 
     def factors() -> list[np.ndarray]:
         parts = fitted.collect()
@@ -80,7 +84,7 @@ def ours(data: Dataset, job: str, blocks: int, iterations: int) -> Any:
 
 
 def mllib(data: Dataset, job: str, blocks: int, iterations: int) -> Any:
-    events = data.events.selectExpr("*", "1F AS one")
+    events = data.events.selectExpr("user", "item", "float(value) AS rating", "1F AS one")
     model = ALS(maxIter=iterations, seed=0, **MLLIB[job]).setNumBlocks(blocks).fit(events)
 
     def matrix(table: DataFrame) -> np.ndarray:

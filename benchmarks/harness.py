@@ -17,7 +17,7 @@ from pyspark.sql import SparkSession
 
 from trustrec_spark import ingest
 from trustrec_spark.config.loader import load
-from trustrec_spark.schemas import Dataset
+from trustrec_spark.data.dataset import Dataset
 
 TRUSTREC = str(Path(sys.executable).with_name("trustrec"))
 PUBLIC = {

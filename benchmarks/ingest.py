@@ -9,8 +9,9 @@ import time
 
 from pyspark.sql import DataFrame
 
-from trustrec_spark import ingest, session, threads
+from trustrec_spark import ingest, session
 from trustrec_spark.config import Settings
+from trustrec_spark.jvm import threads
 
 
 def main(paths: dict[str, str]) -> None:

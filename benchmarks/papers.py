@@ -15,8 +15,9 @@ from pyspark.sql import SparkSession, Window
 from pyspark.sql import functions as F
 
 from trustrec_spark import evaluation, pmf, recommend, session, shilling
+from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.config import Settings
-from trustrec_spark.evaluation.comparison import Stages
+from trustrec_spark.evaluation.comparison import SharedStages
 
 NEIGHBOURHOODS = ("fst-cf", "cf", "tsr", "tubcf")
 NEIGHBOURS, SHARES, ATTACK_SIZES = (
@@ -27,13 +28,13 @@ NEIGHBOURS, SHARES, ATTACK_SIZES = (
 Curves = dict[str, list[float]]
 
 
-def errors(stages: Stages, test: Any, model: str, k: int | None = None, **sections: Any) -> Any:
+def errors(
+    stages: SharedStages, test: Any, model: str, k: int | None = None, **sections: Any
+) -> Any:
     """MAE, RMSE and influence. `k` cuts a wider trust table to each user's k best."""
     settings = Settings(model=model, **sections)
-    data, trust = (
-        stages.defended(settings.shilling),
-        stages.trust(settings.shilling, settings.network),
-    )
+    with stages.fitted(settings) as fitted:
+        data, trust = fitted.clean, computed(fitted.trust.frame())
     if k:
         place = F.row_number().over(
             Window.partitionBy("truster").orderBy(F.desc("weight"), "trustee")
@@ -60,7 +61,7 @@ def draw(axes: Any, title: str, label: str, xs: Any, curves: Curves) -> None:
 
 def fst_cf(spark: SparkSession, folder: Path, name: str, axes: Any) -> None:
     split = evaluation.random_split(public(spark, folder, name), newcomers=0)
-    clean, test, wide = Stages(split.train), split.test, {"keep": max(NEIGHBOURS)}
+    clean, test, wide = SharedStages(split.train), split.test, {"keep": max(NEIGHBOURS)}
     by_k = {
         model: [errors(clean, test, model, k, network=wide)["MAE"] for k in NEIGHBOURS]
         for model in NEIGHBOURHOODS
@@ -73,7 +74,9 @@ def fst_cf(spark: SparkSession, folder: Path, name: str, axes: Any) -> None:
     draw(axes[1], f"{name}: influence", "α or β", SHARES, by_share)
     attacked = {model: [values[NEIGHBOURS.index(20)]] for model, values in by_k.items()}
     for size in ATTACK_SIZES:
-        stages = Stages(shilling.attack(split.train, shilling.Attack(size=size, filler=0.05))[0])
+        stages = SharedStages(
+            shilling.attack(split.train, shilling.Attack(size=size, filler=0.05))[0]
+        )
         for model, values in attacked.items():
             values.append(errors(stages, test, model)["MAE"])
     draw(axes[2], f"{name}: MAE", "size of the mixed attack", (0, *ATTACK_SIZES), attacked)
@@ -89,7 +92,11 @@ def fst_cf(spark: SparkSession, folder: Path, name: str, axes: Any) -> None:
 def it_pmf(spark: SparkSession, folder: Path, axes: Any) -> None:
     data = public(spark, folder, "online-retail", "purchases.scaling=linear")
     split = evaluation.random_split(data, newcomers=0)
-    stages, train, test = Stages(split.train), split.train.events.toPandas(), split.test.toPandas()
+    stages, train, test = (
+        SharedStages(split.train),
+        split.train.pairs.toPandas(),
+        split.test.toPandas(),
+    )
     found = {m: errors(stages, split.test, m) for m in ("it-pmf", "pmf", "ttpmf", "svd")}
     for name in ("SVDpp", "NMF"):
         found[f"Surprise {name}"] = summary(by_surprise(name, train, test) - test.rating)

@@ -60,7 +60,7 @@ def by_myfm(train: pd.DataFrame, test: pd.DataFrame, has: sp.csr_matrix) -> np.n
 
 
 def by_mllib(split: Split, **settings: Any) -> list[np.ndarray]:
-    events = split.train.events.selectExpr("user", "item", "rating", "1F as one")
+    events = split.train.pairs.selectExpr("user", "item", "rating", "1F as one")
     model = ALS(numUserBlocks=2, numItemBlocks=2, seed=0, **settings).fit(events)
     factors = []
     for table, total in ((model.userFactors, "users"), (model.itemFactors, "items")):
@@ -134,7 +134,7 @@ def rows(folder: Path, names: list[str]) -> Iterator[list[Any]]:
         found = evaluation.evaluate(split, models).where("group = 'with history'").collect()
         ours = {(row.model, row.metric): row.value for row in found}
         train, test = (
-            t.select("user", "item", "rating").toPandas() for t in (split.train.events, split.test)
+            t.select("user", "item", "rating").toPandas() for t in (split.train.pairs, split.test)
         )
         test, shape = test[test.user.isin(train.user)], (data.facts.users, data.facts.items)
         has = sp.csr_matrix((np.ones(len(train), np.float32), (train.user, train.item)), shape)

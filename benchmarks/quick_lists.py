@@ -5,46 +5,51 @@ with a low predicted rating.
 """
 
 import numpy as np
-import pyarrow as pa
 from sites import Site
 
+from trustrec_spark.als.loop import alternate, cut_sides
 from trustrec_spark.blocks.exchange import Fetched
 from trustrec_spark.blocks.values import Grid
 from trustrec_spark.config import Settings
+from trustrec_spark.data.log import as_log, as_strangers
+from trustrec_spark.data.pairs import whole_seconds
+from trustrec_spark.items.catalogue import Catalogue
 from trustrec_spark.kernels import topk
 from trustrec_spark.kernels.sparse import Csr, empty
-from trustrec_spark.models.activity import as_log, as_strangers
-from trustrec_spark.models.als import alternate, cut_sides
-from trustrec_spark.models.catalogue import Catalogue
-from trustrec_spark.models.lists import Recipe, item_signals
-from trustrec_spark.models.scorer import Scorer
-from trustrec_spark.models.signals import Evidence, Users
-from trustrec_spark.models.trustees import Trustees, Votes
-from trustrec_spark.pmf.sample import Sample
-from trustrec_spark.pmf.training import learn_rankers
+from trustrec_spark.ranking.parameters import ListParameters, item_signals
+from trustrec_spark.ranking.sample import TrainingSample
+from trustrec_spark.ranking.scorer import Scorer
+from trustrec_spark.ranking.signals import Evidence, Users
+from trustrec_spark.ranking.training import learn_rankers
+from trustrec_spark.ranking.trustees import Trustees, Votes
 from trustrec_spark.schemas import ModelFacts
 
 SETTINGS = Settings().lists
-ANONYMOUS = pa.schema({"item": pa.int32(), "rating": pa.float32(), "time": pa.int64()})
 
 
 def learn(site: Site) -> Scorer:
-    facts, recipe, log, nobody = _parts(site)
-    sample = Sample(log, nobody, np.ones(facts.users, bool), empty(facts.items))
-    return Scorer.of(learn_rankers(facts, recipe, sample))
+    facts, parameters, log, nobody = _parts(site)
+    sample = TrainingSample(log, nobody, np.ones(facts.users, bool), empty(facts.items))
+    return Scorer.of(learn_rankers(facts, parameters, sample))
 
 
 def top_ten(site: Site, scorer: Scorer, users: int) -> Csr:
     """The lists of the first `users`, from factors and item tables fitted to the whole site."""
-    (facts, recipe, log, nobody), grid = _parts(site), Grid()
+    (facts, parameters, log, nobody), grid = _parts(site), Grid()
     sides = cut_sides(grid.of([log.ratings]), facts.users, facts.items)
-    (fit,) = alternate(recipe.objective, sides, SETTINGS.iterations).collect()
-    anonymous = grid.of([as_strangers(pa.Table.from_pandas(site.anonymous, ANONYMOUS))])
-    ((known, near),) = item_signals(recipe, grid.of([log]), facts.items, anonymous).collect()
+    (fit,) = alternate(parameters.objective, sides, SETTINGS.iterations).collect()
+    rows = site.anonymous
+    times = whole_seconds(rows.time.to_numpy(float))
+    anonymous = grid.of([as_strangers(rows.item.to_numpy(), rows.rating.to_numpy(float), times)])
+    ((known, near),) = item_signals(parameters, grid.of([log]), facts.items, anonymous).collect()
     allowed = ~known.disliked
-    items = Catalogue(recipe.clock, known, fit.items, empty(facts.items), near, allowed, allowed)
-    people = Users(recipe.activity(log), fit.users, nobody, empty(facts.users)).between(0, users)
-    votes = Votes.of(Fetched(np.arange(facts.users), log.ratings), recipe.scale, False)
+    items = Catalogue(
+        parameters.clock, known, fit.items, empty(facts.items), near, allowed, allowed
+    )
+    people = Users(parameters.activity(log), fit.users, nobody, empty(facts.users)).between(
+        0, users
+    )
+    votes = Votes.of(Fetched(np.arange(facts.users), log.ratings), parameters.scale, False)
     evidence = Evidence(people, items, votes)
     return topk.best(scorer.score(evidence, evidence.candidates(15), False), 10)
 
@@ -56,7 +61,7 @@ def _parts(site: Site) -> tuple:
     clock = (int(times.max()), int(times.max() - times.mean())) if facts.time_range else (0, 0)
     return (
         facts,
-        Recipe.of(facts, SETTINGS, ModelFacts(clock=clock)),
+        ListParameters.of(facts, SETTINGS, ModelFacts(clock=clock)),
         as_log(ratings, times),
         nobody,
     )

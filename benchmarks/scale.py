@@ -58,7 +58,7 @@ def from_python(inputs: ingest.Inputs, output: Path) -> dict[str, float]:
 def estimators(inputs: ingest.Inputs) -> dict[str, float]:
     """Each fits and gives every user a list, on a started session."""
     spark = session.start(session.local.text_bytes([inputs.ratings]))
-    events = ingest.read(spark, inputs, Settings()).events
+    events = ingest.read(spark, inputs, Settings()).pairs
 
     def lists(estimator: Any) -> None:
         estimator.fit(events).recommendForAllUsers(10).write.format("noop").mode("append").save()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import quick_lists
+from crowds import CROWDS
 from harness import show
 from pyspark.sql import functions as F
 from sites import Site, counting, f1, flagged
@@ -19,7 +20,6 @@ from trustrec_spark import ingest, pmf, recommend, session, shilling, trust
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config import Settings, loader
 from trustrec_spark.shilling import Attack, paper
-from trustrec_spark.shilling.crowds import CROWDS
 
 SETTINGS = Settings()
 FIRST_SEED = 7000  # the rule was developed on lower seeds
@@ -74,7 +74,7 @@ def read(name):
 @cache
 def site(name):
     data = read(name)
-    events = data.events.select("user", "item", "rating", "time").toPandas()
+    events = data.pairs.select("user", "item", "rating", "time").toPandas()
     links = data.links.where("weight > 0").select("truster", "trustee").toPandas()
     return Site(events.sort_values(["user", "item"], ignore_index=True), links, data.facts)
 
@@ -177,7 +177,7 @@ def labelled():
     def row(name):
         data, learned = read(name), set()
         if name == "sdlib-average":
-            events = data.events.withColumn("rating", F.expr("least(rating, float(4))"))
+            events = data.events.withColumn("value", F.expr("least(value, 4D)"))
             facts = data.facts.model_copy(update={"scale": (data.facts.scale[0], 4.0)})
             data = replace(data, events=events, facts=facts)
         fakes = users(data.labels, "fake") & users(data.events, "true")

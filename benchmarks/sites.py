@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 
+import crowds
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from trustrec_spark.blocks.data import NO_TIME
 from trustrec_spark.blocks.values import Grid
+from trustrec_spark.data.pairs import NO_TIME
 from trustrec_spark.kernels.sparse import Csr, empty, numbered_entries
 from trustrec_spark.schemas import DataFacts
-from trustrec_spark.shilling import Attack, crowds, rule
+from trustrec_spark.shilling import Attack, rule
 from trustrec_spark.shilling.forger import forge
 
 COLUMNS = ["user", "item", "rating", "time"]

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 from trustrec_spark import schemas
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.ingest import Inputs
 
 COMMUNITIES, RANK = 40, 6
@@ -112,10 +113,15 @@ def shop(folder: Path) -> Inputs:
     return Inputs(purchases=str(folder / "purchases"), items=items)
 
 
-def dense_dataset(spark: SparkSession, folder: Path) -> schemas.Dataset:
+def dense_dataset(spark: SparkSession, folder: Path) -> Dataset:
     """Generated ratings as they are, since their ids are dense, so that ingest is not timed."""
     events = spark.read.parquet(str(folder / "ratings")).selectExpr(
-        "int(user_id) as user", "int(item_id) as item", "rating"
+        "int(user_id) as user",
+        "int(item_id) as item",
+        f"tinyint({schemas.RATING}) AS kind",
+        "double(rating) AS value",
+        "double(NULL) AS time",
+        "bigint(NULL) AS basket",
     )
     users, items, count = events.selectExpr("max(user) + 1", "max(item) + 1", "count(*)").first()
     facts = schemas.DataFacts(
@@ -129,7 +135,7 @@ def dense_dataset(spark: SparkSession, folder: Path) -> schemas.Dataset:
         sources={"ratings": {}},
     )
     nothing, links = events.limit(0), schemas.empty(spark, schemas.LINKS)
-    return schemas.Dataset(nothing, nothing, events, links, nothing, nothing, nothing, facts)
+    return Dataset(nothing, nothing, events, links, nothing, nothing, facts)
 
 
 def _distinct(*parts: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from trustrec_spark import evaluation, session
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config import Settings
 from trustrec_spark.config.models import NetworkSettings
-from trustrec_spark.schemas import Dataset
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.trust import compute_trust
 from trustrec_spark.trust.similarity import nearest
 

@@ -1,38 +1,27 @@
-"""The order of the stages, what each depends on, and which of them a run can skip."""
+"""A whole run: what each stage depends on, which of them can be skipped, and publishing."""
 
 import hashlib
 import json
 import logging
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from trustrec_spark import (
-    __version__,
-    ingest,
-    pages,
-    pmf,
-    recommend,
-    session,
-    shilling,
-    threads,
-    trust,
-)
+from trustrec_spark import __version__, ingest, session, trust
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config import Settings
 from trustrec_spark.config.inputs import InputSettings
+from trustrec_spark.data.dataset import Dataset, Layout
 from trustrec_spark.errors import InputError
-from trustrec_spark.models.tables import disliked_items
-from trustrec_spark.publish import nightly, publish
-from trustrec_spark.schemas import Dataset, Layout
-from trustrec_spark.store import FORMAT_VERSION, Draft, Output, Run
-from trustrec_spark.store.draft import Result
-from trustrec_spark.warm_start import previous_model
+from trustrec_spark.recommend import CatalogueRules, FittedModel, check_rules
+from trustrec_spark.runs import FORMAT_VERSION, Draft, Output, Run, nightly, on_demand, stages
+from trustrec_spark.runs.draft import StageResult
+from trustrec_spark.runs.publishing import publish
+from trustrec_spark.runs.warm_start import previous_model
 
 log = logging.getLogger(__name__)
 RULES = ("allow_items", "deny_items", "exclude")
@@ -85,12 +74,11 @@ def run(
     else:
         *unfinished, draft = folder.drafts(name)
         lenders = [*unfinished, *([published] if published else [])]
-        draft.layout = Layout.of(request.settings)
         log.info("Run %s", draft.name)
         try:
-            with _freeing_blocks(draft):
+            with closing(_Stages(draft, request, lenders, latest)) as steps:
                 for stage, fingerprint in fingerprints.items():
-                    _advance(draft, stage, fingerprint, request, lenders, latest)
+                    steps.advance(stage, fingerprint)
                     if stage == until:
                         return draft
             log.info("publish started", extra={"running": "publish"})
@@ -109,11 +97,7 @@ def run(
 
 def predict(spark: SparkSession, run_path: str, pairs: str) -> DataFrame:
     """`user_id, item_id, prediction` for each row of `pairs`, from a published run."""
-    stored = Run.open(spark, run_path)
-    data, settings = stored.data(), stored.settings()
-    rows = ingest.read_pairs(spark, pairs, data)
-    scored = recommend.predict(data, stored.trust(), stored.model(), settings, rows)
-    return scored.select("user_id", "item_id", "prediction")
+    return on_demand.predictions(Run.open(spark, run_path), pairs)
 
 
 def _fingerprints(spark: SparkSession, request: Request) -> dict[str, str]:
@@ -147,127 +131,80 @@ def _is_current(published: Run, fingerprints: dict[str, str]) -> bool:
     return same and published.is_whole()
 
 
-@contextmanager
-def _freeing_blocks(draft: Draft) -> Iterator[None]:
-    """Leave nothing cached in the caller's session, however the stages end."""
-    try:
-        yield
-    finally:
+@dataclass
+class _Stages:
+    """One process's way through the stages. It never reads back what it has computed."""
+
+    draft: Draft
+    request: Request
+    lenders: list[Run]  # other runs of the same id
+    latest: Run | None
+    fitted: FittedModel = field(init=False)
+
+    def advance(self, stage: str, fingerprint: str) -> None:
+        """Give the draft this stage: from its own folder, from a lender, or anew."""
+        draft, settings = self.draft, self.request.settings
+        if draft.offers(stage, fingerprint):
+            log.info("%s was already done", stage)
+            self._take_up(stage)
+        elif lender := next((run for run in self.lenders if run.offers(stage, fingerprint)), None):
+            draft.save(stage, fingerprint, partial(stages.copy_of, lender, stage))
+            log.info("%s was copied from run %s", stage, lender.name)
+            self._take_up(stage)
+        else:
+            log.info("%s started", stage, extra={"running": stage})
+            draft.save(stage, fingerprint, partial(self._compute, stage))
+            log.info("%s took %.1f s", stage, draft.stages[stage]["seconds"], extra=FINISHED)
+        if stage == "ingest":
+            for line in ingest.describe(self.fitted.data.facts):
+                log.info("%s", line)
+            nightly.check_input(draft, self.latest, settings)
+            check_rules(self.fitted.data, settings)
+
+    def close(self) -> None:
+        """Leave nothing cached in the caller's session, however the stages end."""
         with suppress(Exception):  # Spark may be gone, and the first error is the one to tell
-            draft.data().blocks.release(everything=True)
+            self.fitted.data.blocks.release(everything=True)
+
+    def _take_up(self, stage: str) -> None:
+        settings = self.request.settings
+        if stage == "ingest":
+            self.fitted = FittedModel(stages.dataset(self.draft, Layout.of(settings)), settings)
+        else:
+            stages.take_up(self.fitted, self.draft, stage)
+
+    def _compute(self, stage: str) -> StageResult:
+        request, settings = self.request, self.request.settings
+        if stage == "ingest":
+            data = ingest.read(self.draft.spark, request.inputs, settings)
+            self.fitted = FittedModel(data, settings)
+            return stages.ingest_result(data)
+        fitted = self.fitted
+        if stage == "shilling":
+            return stages.shilling_result(fitted)
+        if stage == "trust":
+            return stages.trust_result(fitted)
+        if stage == "pmf":
+            if request.warm_start:
+                fitted.previous = previous_model(self.latest, fitted.data, settings)
+            return stages.pmf_result(fitted)
+        fitted.rules = _read_rules(request, fitted.data)
+        return stages.recommend_result(fitted, self.draft.name)
 
 
-def _advance(
-    draft: Draft,
-    stage: str,
-    fingerprint: str,
-    request: Request,
-    lenders: list[Run],
-    latest: Run | None,
-) -> None:
-    """Give the draft this stage: from its own folder, from another run of the same id, or anew."""
-    if draft.offers(stage, fingerprint):
-        log.info("%s was already done", stage)
-    elif lender := next((run for run in lenders if run.offers(stage, fingerprint)), None):
-        draft.save(stage, fingerprint, lambda: (lender.tables(stage), lender.facts(stage)))
-        log.info("%s was copied from run %s", stage, lender.name)
-    else:
-        log.info("%s started", stage, extra={"running": stage})
-        draft.save(stage, fingerprint, partial(_compute, stage, draft, request, latest))
-        if stage != "ingest":
-            draft.data().blocks.release()
-        log.info("%s took %.1f s", stage, draft.stages[stage]["seconds"], extra=FINISHED)
-    if stage == "ingest":
-        for line in ingest.describe(draft.data().facts):
-            log.info("%s", line)
-        nightly.check_input(draft, latest, request.settings)
-        recommend.check_rules(draft.data(), request.settings)
-
-
-def _compute(stage: str, run: Run, request: Request, latest: Run | None) -> Result:
-    settings = request.settings
-    if stage == "ingest":
-        tables, facts = _parts(ingest.read(run.spark, request.inputs, settings))
-        del tables["ignored"]
-        return tables, facts
-    data = run.data()
-    if stage == "shilling":
-        return _suspects(data, settings)
-    if stage == "trust":
-        return {"trust": trust.compute_trust(data, settings.network)}, {}
-    if stage == "pmf":
-        previous = previous_model(latest, data, settings) if request.warm_start else None
-        return _parts(pmf.fit(data, run.trust(), settings, previous))
-    return _lists(run, request), {}
-
-
-def _suspects(data: Dataset, settings: Settings) -> Result:
-    suspects = shilling.find_suspects(data, settings.shilling)
-    counts = suspects.selectExpr(
-        "count_if(flagged) AS flagged",
-        "count_if(size(held_items) > 0) AS held_accounts",
-        "count_if(size(surge_items) > 0) AS surge_accounts",
-    )
-    checked = shilling.checked(data.facts, settings.shilling)
-    return {"suspects": suspects}, counts.collect()[0].asDict() | {"checked": checked}
-
-
-def _lists(run: Run, request: Request) -> dict[str, DataFrame]:
-    """The tables of the recommend stage, which are prepared side by side."""
-    settings, top_n = request.settings, request.settings.recommend.top_n
-    data, model, eligible, excluded = run.data(), run.model(), _eligible(run, request), None
+def _read_rules(request: Request, data: Dataset) -> CatalogueRules:
+    spark, eligible, excluded = data.users.sparkSession, None, None
+    if request.allow_items is not None or request.deny_items is not None:
+        eligible = data.items.select("item")
+        for how, given in (("left_semi", request.allow_items), ("left_anti", request.deny_items)):
+            if given is not None:
+                eligible = eligible.join(ingest.read_rule(spark, given, data), "item", how)
+        eligible = settled(eligible, "item")
+        if eligible.isEmpty():
+            raise InputError(
+                "With --allow-items and --deny-items applied, no item is left to recommend. "
+                "Check that the ids are written as in the other inputs."
+            )
     if request.exclude is not None:
-        excluded = settled(ingest.read_excluded(run.spark, request.exclude, data), "user")
-    listable = recommend.listable(data, model, eligible)
-    scoring = data, run.trust(), model, settings, eligible, excluded
-    makers = {
-        "recommendations": lambda: recommend.recommend(*scoring),
-        "similar_items": lambda: recommend.similar_items(data, model, settings, eligible),
-        "popular": lambda: pages.popular(data, top_n + nightly.SPARE_BESTSELLERS, listable),
-        "held_back": lambda: _held_back(run),
-        "eligible": lambda: eligible,
-        "excluded": lambda: excluded,
-    }
-    has_dated_purchases = "purchase" in data.facts.kinds and data.facts.time_range
-    if has_dated_purchases and settings.lists.ranking == "blend":
-        makers["buy_again"] = lambda: recommend.buy_again(*scoring)
-    if data.facts.baskets:
-        makers["bought_together"] = lambda: pages.bought_together(data, top_n, listable)
-    tables = threads.each(lambda _, make: make(), makers)
-    return {name: table for name, table in tables.items() if table is not None}
-
-
-def _held_back(run: Run) -> DataFrame:
-    """Every item that was capped, reported, or left out as disliked."""
-    suspects = run.table("shilling", "suspects")
-    surges = shilling.held_back(
-        suspects if run.facts("shilling")["surge_accounts"] else suspects.limit(0)
-    )
-    if not run.data().facts.explicit:
-        return surges
-    return surges.union(disliked_items(run.table("pmf", "item_signals")))
-
-
-def _parts(result: Any) -> Result:
-    """A dataclass of DataFrames and `facts`, as the store takes it."""
-    parts = {name: part for name, part in vars(result).items() if isinstance(part, DataFrame)}
-    return parts, result.facts.model_dump(mode="json")
-
-
-def _eligible(run: Run, request: Request) -> DataFrame | None:
-    """The items that the catalogue rules leave, or None without rules."""
-    rules = {"left_semi": request.allow_items, "left_anti": request.deny_items}
-    if all(given is None for given in rules.values()):
-        return None
-    data = run.data()
-    items = data.items.select("item")
-    for how, path in rules.items():
-        if path is not None:
-            items = items.join(ingest.read_rule(run.spark, path, data), "item", how)
-    items = settled(items, "item")
-    if items.isEmpty():
-        raise InputError(
-            "With --allow-items and --deny-items applied, no item is left to recommend. "
-            "Check that the ids are written as in the other inputs."
-        )
-    return items
+        excluded = settled(ingest.read_excluded(spark, request.exclude, data), "user")
+    return CatalogueRules(eligible, excluded)

@@ -33,7 +33,7 @@ def ids(frame):
 
 def events(data):
     users, items = ids(data.users), ids(data.items)
-    return {(users[e.user], items[e.item]): e[2:] for e in data.events.collect()}
+    return {(users[e.user], items[e.item]): e[2:] for e in data.pairs.collect()}
 
 
 def counts(data, name):
@@ -66,12 +66,12 @@ def test_ids_come_back_as_written_and_in_order(shop):
 
 
 def test_the_tables_have_their_schemas(spark, shop):
-    for name in ("users", "items", "events", "links", "labels", "history"):
+    for name in ("users", "items", "events", "links", "labels", "pairs"):
         schema = getattr(schemas, name.upper()).format(id="string")
         assert getattr(shop, name).dtypes == spark.createDataFrame([], schema).dtypes
 
 
-def test_one_event_per_pair(shop):
+def test_one_pair_for_a_user_and_an_item(shop):
     assert events(shop) == {(user, "a"): (3, None, None) for user in IDS} | {
         ("7", "a"): (3, 3, None),  # rated and bought
         ("7", "b"): (1, None, 2000),  # the later rating, which "not rated" does not undo
@@ -255,8 +255,8 @@ def test_the_history_keeps_what_happened(spark, tmp_path):
         ("u", "a"): (2, 100),
         ("u", "b"): (2, 100),
     }
-    rows = data.history.orderBy("time", "item").collect()
-    assert [(*row[:3], schemas.KINDS[row.kind], row.quantity) for row in rows] == [
+    rows = data.events.orderBy("time", "item").collect()
+    assert [(*row[:2], row.time, schemas.KINDS[row.kind], row.value) for row in rows] == [
         (0, 0, 100, "purchase", 1), (0, 1, 100, "purchase", 2), (0, 0, 200, "purchase", 1),
         (0, 0, 300, "refund", 5), (1, 0, 400, "purchase", 1), (1, 0, 500, "refund", -1),
         (2, 2, 600, "view", 1), (None, 0, 700, "purchase", 1), (None, 3, 700, "purchase", 1),
@@ -326,7 +326,7 @@ def test_an_outsized_customer_is_remarked_on_and_can_be_named_a_guest(spark, tmp
     )
     assert remark in "".join(ingest.describe(read(spark, tmp_path, purchases=log).facts))
     data = read(spark, tmp_path, {"purchases": {"guests": 1000}}, purchases=log)
-    assert (data.facts.users, data.history.where("user IS NULL").count()) == (100, 50)
+    assert (data.facts.users, data.events.where("user IS NULL").count()) == (100, 50)
 
 
 def test_a_refund_in_an_event_log_undoes_the_purchase(spark, tmp_path):

@@ -42,10 +42,10 @@ def as_json(*rows):
 
 
 def log(data):
-    """Each row of the history: user, item, kind, quantity and seconds after NOON."""
-    rows = data.history.join(data.users, "user", "left").join(data.items, "item").collect()
+    """Each event: user, item, kind, quantity and seconds after NOON."""
+    rows = data.events.join(data.users, "user", "left").join(data.items, "item").collect()
     return sorted(
-        (row.user_id or "", row.item_id, KINDS[row.kind], row.quantity, row.time - NOON)
+        (row.user_id or "", row.item_id, KINDS[row.kind], row.value, row.time - NOON)
         for row in rows
     )
 

@@ -6,11 +6,12 @@ import re
 import shlex
 
 import pytest
+from tables import anonymous_events
 
 from trustrec_spark import ingest
 from trustrec_spark.config import loader
 from trustrec_spark.errors import InputError
-from trustrec_spark.models.attributes import attributes_of
+from trustrec_spark.items.attributes import attributes_of
 
 
 @pytest.fixture
@@ -127,7 +128,7 @@ def test_guests_are_counted_and_no_unread_column_is_published(read):
         "u2,i2",
         '{"user_id":"u1","item_id":"i1","quantity":"many"}',
     ]
-    assert data.anonymous.count() == 40
+    assert anonymous_events(data) == 40
 
 
 def test_every_row_of_an_item_counts(read):
@@ -166,8 +167,9 @@ def test_pairs_match_ids_with_or_without_a_point_zero(spark, read, tmp_path):
 
 
 def test_views_alone_are_events_that_nobody_paid_for(read):
-    facts = read(purchases=csv(event_type=cycle("view", "cart"))).facts
-    assert (facts.events, facts.only_browsed, facts.all_paid) == (60, True, False)
+    data = read(purchases=csv(event_type=cycle("view", "cart")))
+    assert (data.facts.events, data.facts.only_browsed) == (60, True)
+    assert data.pairs.where("quantity IS NULL").count() == 60
 
 
 @pytest.mark.parametrize("as_table", [False, True])

@@ -16,10 +16,10 @@ from pyspark.sql import SparkSession
 from scipy.optimize import nnls
 from tables import table
 
+from trustrec_spark.als.mllib import MllibObjective
 from trustrec_spark.errors import InputError
 from trustrec_spark.ml import ALS, ALSModel, Recommender, best
-from trustrec_spark.ml.factorising import factorise
-from trustrec_spark.models.mllib import MllibObjective
+from trustrec_spark.ml.factorising import FitPlan, factorise
 
 SCHEMA = "user long, item long, rating float"
 RANDOM = np.random.default_rng(0)
@@ -74,7 +74,7 @@ def test_it_solves_the_same_equations_as_mllib(spark, alpha, nonnegative):
     assert_allclose(matrix(theirs.userFactors), expected, atol=1e-4)
     expected = half_step(rows, matrix(ours.itemFactors), alpha, solve)
     assert_allclose(matrix(ours.userFactors), expected, atol=0.01)
-    users, _ = factorise(frame, MllibObjective(0.2, alpha, nonnegative), 2, 4, seed=0, blocks=3)
+    users, _ = factorise(frame, FitPlan(MllibObjective(0.2, alpha, nonnegative), 2, 4, 0), blocks=3)
     assert_allclose(matrix(users), matrix(ours.userFactors), atol=1e-3)
 
 

@@ -10,10 +10,10 @@ from pyspark.ml import Pipeline, PipelineModel
 from tables import dataset, table
 
 from trustrec_spark import pmf, recommend, schemas
+from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config import Settings
 from trustrec_spark.errors import InputError
 from trustrec_spark.ml import ALS, Recommender
-from trustrec_spark.recommend import items as item_side
 
 ROWS = [(u, i, 1.0 + (u + i) % 5) for u in range(30) for i in range(20) if (u + i) % 3]
 
@@ -59,26 +59,25 @@ def test_the_recommender_caches_nothing_and_serves_unknown_users(spark, ratings)
     assert dropping.recommendForUserSubset(asked, 3).count() == 1
 
 
-def test_only_the_latest_item_model_is_kept_and_release_frees_it(spark, monkeypatch):
-    data, trust, models = dataset(spark, ROWS), schemas.empty(spark, schemas.TRUST), []
-    model, make = pmf.fit(data, trust, Settings()), item_side._shared
+def test_a_call_for_lists_frees_all_but_the_datas_own_blocks(spark, monkeypatch):
+    before = cached(spark)
+    data, trust, made = dataset(spark, ROWS), schemas.empty(spark, schemas.TRUST), []
+    given = cached(spark)
+    model, broadcast = pmf.fit(data, trust, Settings()), SparkGrid.broadcast
+    own = cached(spark) - given
 
-    def watched(*given):
-        made = make(*given)
-        models.append(weakref.ref(made[0]))
-        return made
+    def watched(grid, value):
+        made.append(weakref.ref(shared := broadcast(grid, value)))
+        return shared
 
-    def alive():
-        gc.collect()
-        return [each() is not None for each in models]
-
-    monkeypatch.setattr(item_side, "_shared", watched)
-    for least in range(3):
-        eligible = data.items.where(f"item >= {least}").select("item")
-        recommend.recommend(data, trust, model, Settings(), eligible).count()
-    assert alive() == [False, False, True]
+    monkeypatch.setattr(SparkGrid, "broadcast", watched)
+    eligible = data.items.where("item >= 2").select("item")
+    assert recommend.recommend(data, trust, model, Settings(), eligible).count()
+    gc.collect()
+    assert made and not any(each() for each in made)
+    assert cached(spark) - given == own != set()
     data.blocks.release(everything=True)
-    assert not any(alive())
+    assert not cached(spark) - given - before
 
 
 @pytest.mark.parametrize("in_pipeline", [False, True])

@@ -91,7 +91,11 @@ def test_purchases_need_no_value_column(ratings):
     bought = ratings.where("rating = 5").drop("rating")
     model = Recommender(**COLUMNS, implicitPrefs=True).fit(bought)
     assert firsts(model.recommendForAllUsers(1)) == {100 - u: f"i{u % 12}" for u in range(24)}
-    assert min(row.prediction for row in model.transform(bought).collect()) > 0.5
+    asked = table(ratings.sparkSession, [(100, "i0"), (100, "i1")], "who int, what string")
+    liked, other = (row.prediction for row in sorted(model.transform(asked).collect()))
+    (first,) = model.recommendForUserSubset(asked, 1).first().recommendations
+    assert liked == pytest.approx(first.rating, rel=1e-3)
+    assert liked > other > 0
 
 
 @pytest.mark.connect

@@ -5,6 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 from twins import as_dicts, blocked, measures, random_ratings, rows_of
 
+from trustrec_spark.als import loop as als
+from trustrec_spark.als.embedding import embed
+from trustrec_spark.als.implicit import ImplicitObjective
+from trustrec_spark.als.loop import alternate, cut_sides, cut_trust
+from trustrec_spark.als.variational import RatingObjective
 from trustrec_spark.blocks.exchange import interleave, share
 from trustrec_spark.blocks.values import Grid, zip_map
 from trustrec_spark.config.models import NetworkSettings, PmfSettings
@@ -12,11 +17,6 @@ from trustrec_spark.kernels import pairs
 from trustrec_spark.kernels.dense import unit_rows
 from trustrec_spark.kernels.nearest import Others, search_raters
 from trustrec_spark.kernels.sparse import diagonal
-from trustrec_spark.models import als
-from trustrec_spark.models.als import alternate, cut_sides, cut_trust
-from trustrec_spark.models.embedding import embed
-from trustrec_spark.models.implicit import ImplicitObjective
-from trustrec_spark.models.ratings import RatingObjective
 from trustrec_spark.schemas import DataFacts
 from trustrec_spark.similarity.items import item_stats
 from trustrec_spark.similarity.users import Similarity

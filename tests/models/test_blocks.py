@@ -16,6 +16,9 @@ from pyspark.sql import functions as F
 from tables import dataset, table
 from twins import blocked, dense_of, random_ratings
 
+from trustrec_spark.als.embedding import AlsInputs
+from trustrec_spark.als.implicit import ImplicitObjective
+from trustrec_spark.als.loop import alternate
 from trustrec_spark.blocks import exchange, sizing
 from trustrec_spark.blocks.connect import PIECE_BYTES
 from trustrec_spark.blocks.exchange import all_sum, fetch, interleave, share, transpose
@@ -24,8 +27,6 @@ from trustrec_spark.blocks.sizing import Size, available_cores, block_count
 from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.blocks.spool import SMALLEST, Spool
 from trustrec_spark.blocks.values import Grid, in_one_task, shuffle, unzip, zip_map
-from trustrec_spark.models.als import alternate, sides_of
-from trustrec_spark.models.implicit import ImplicitObjective
 
 LARGE = np.arange(SMALLEST, dtype=np.float32)
 
@@ -62,6 +63,16 @@ def test_values_larger_than_a_row_arrive_whole(spark):
     own = zip_map(lambda values, block: values + block.index, grid.broadcast(large), grid.each())
     total = shuffle(own.cache().map(lambda values: [values] * 3)).map(sum)
     assert_array_equal(total.collect()[2], 3 * large + 3)
+
+
+@pytest.mark.connect
+@pytest.mark.parametrize("level", ["once", "checkpoint"])
+def test_one_task_keeps_a_value_and_sends_messages(grid, level):
+    parts = grid.each().map(lambda block: (block.index, [(block.index, to) for to in range(3)]))
+    kept, received = grid.store(parts, 1, level, sent=1)
+    assert zip_map(lambda *both: both, kept, received).collect() == [
+        (block, [(sender, block) for sender in range(3)]) for block in range(3)
+    ]
 
 
 def test_a_step_is_sent_only_what_it_reads(spark):
@@ -120,7 +131,7 @@ def test_a_long_loop_holds_a_few_iterations_and_equals_its_twin(spark):
     objective, cached, fits = ImplicitObjective((1, 5), 2, 5, 0.5), cached_rdds(spark), []
     for blocks in (2, 1):
         data = dataset(spark, events, blocks=blocks)
-        found = alternate(objective, sides_of(data.blocks), 100).collect()
+        found = alternate(objective, AlsInputs(data.blocks).sides, 100).collect()
         fits.append(interleave([fit.users for fit in found]))
         assert len(cached_rdds(spark) - cached) < 15
         data.blocks.release(everything=True)
@@ -134,8 +145,9 @@ def test_the_ratings_are_cut_once_also_when_suspects_are_left_out(spark):
     assert clean.blocks.grid is data.blocks.grid
     assert clean.blocks.whole.ratings is data.blocks.ratings
     assert_array_equal(dense_of(share(clean.blocks.ratings).value, 2), [[0, 4], [0, 0], [2, 0]])
-    assert [list(times) for times in clean.blocks.events.times.collect()] == [[20, 40], []]
-    assert sorted(row[:2] for row in clean.ignored.collect()) == [(0, 0), (1, 1)]
+    assert [list(times) for times in clean.blocks.times.collect()] == [[20, 40], []]
+    for kept in (clean.events, clean.pairs):
+        assert sorted(row[:2] for row in kept.collect()) == [(0, 1), (2, 0)]
 
 
 def test_a_settled_grouping_is_not_computed_again(spark):

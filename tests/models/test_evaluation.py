@@ -54,9 +54,9 @@ def test_metrics_on_a_worked_example(spark):
 def test_the_random_split_is_repeatable_and_loses_nothing(spark):
     data = dataset(spark, [(u, i, 3) for u in range(100) for i in range(10)])
     split, test = (parts := evaluation.random_split(data)), pairs(parts.test)
-    assert pairs(split.train.events) == pairs(data.events) - test
+    assert pairs(split.train.pairs) == pairs(data.pairs) - test
     assert 180 < len(test) < 300
-    assert len({u for u, _ in pairs(split.train.events)}) < 100
+    assert len({u for u, _ in pairs(split.train.pairs)}) < 100
     shuffled = dataset(spark, [(u, i, 3) for i in range(10) for u in range(100)])
     assert pairs(evaluation.random_split(shuffled).test) == test
     assert pairs(evaluation.random_split(data, seed=1).test) != test
@@ -71,7 +71,7 @@ def test_a_later_repeat_purchase_does_not_reach_the_training_part(spark, tmp_pat
     inputs = ingest.Inputs(purchases=str(tmp_path / "log.csv"))
     data = ingest.read(spark, inputs, Settings())
     split = evaluation.time_split(data, lambda time: ingest.read(spark, inputs, Settings(), time))
-    assert {(row.item, row.quantity) for row in split.train.events.collect()} == {
+    assert {(row.item, row.quantity) for row in split.train.pairs.collect()} == {
         (n, 2) for n in range(8)
     }
     assert {(row.item, row.rating) for row in split.test.collect()} == {(8, 1), (9, 1)}
@@ -141,20 +141,20 @@ def shop(spark):
 def test_held_out_pairs_do_not_leak_through_the_history(shop):
     data = shop()
     split = evaluation.random_split(data)
-    assert pairs(split.train.history) == pairs(data.events) - pairs(split.test)
+    assert pairs(split.train.events) == pairs(data.pairs) - pairs(split.test)
 
     for split in (
         evaluation.last_split(data),
         evaluation.time_split(data, shop, cut=1_600_300_000),
     ):
         assert pairs(split.test) == {(u, 4) for u in range(20)}
-        assert {
-            tuple(row) for row in split.train.events.select("rating", "quantity").collect()
-        } == {(1, 1)}
+        assert {tuple(row) for row in split.train.pairs.select("rating", "quantity").collect()} == {
+            (1, 1)
+        }
         facts = split.train.facts
         assert (facts.kinds, facts.repeats) == ({"purchase": 80, "view": 20}, 0)
         assert facts.time_range == (1_600_000_000, 1_600_000_000 + 3 * 86400)
-        assert split.train.history.count() == 100
+        assert split.train.events.count() == 100
     with pytest.raises(InputError, match="they run from 2020-09-13"):
         evaluation.time_split(data, shop, cut=5)
 

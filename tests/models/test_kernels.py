@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from twins import as_dicts, dense_of, measures, random_ratings, rows_of
 
+from trustrec_spark.data.activity import preferences
 from trustrec_spark.kernels import ease, fuzzy, pairs, ranking, sparse, topk
-from trustrec_spark.kernels.implicit_als import solve_rows
+from trustrec_spark.kernels.implicit_als import LeastSquares, solve_rows
 from trustrec_spark.kernels.packing import narrow, pack
 from trustrec_spark.kernels.paths import indirect_trust
 from trustrec_spark.kernels.repeats import merge_repeats
 from trustrec_spark.kernels.variational import moments_of, solve_ratings, variances_of
-from trustrec_spark.models.implicit import preferences
 from trustrec_spark.similarity import items
 from trustrec_spark.similarity.items import rater_limit
 from trustrec_spark.trust.combined import hybrid
@@ -206,7 +206,8 @@ def test_packed_rows_keep_fifteen_bits(seed, size):
 def test_conjugate_gradients_reach_the_exact_solution(seed, density):
     s = random_ratings(seed, 6, 20, density) / 5
     y, start, pull, ridge = floats(seed, 20, 4), floats(1, 6, 4), floats(2, 6, 4), np.arange(1, 7)
-    solved = solve_rows(rows_of(5 * s), 6 * rows_of(s).values, y, y.T @ y, start, ridge, pull, 8)
+    problem = LeastSquares(rows_of(5 * s), 6 * rows_of(s).values, y, y.T @ y, ridge)
+    solved = solve_rows(problem, start, pull, 8)
     for u, row in enumerate(np.nan_to_num(s)):
         system = y.T @ np.diag(1 + 5 * row) @ y + ridge[u] * np.eye(4)
         assert_allclose(solved[u], np.linalg.solve(system, 6 * row @ y + pull[u]), atol=1e-4)

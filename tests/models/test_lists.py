@@ -12,8 +12,10 @@ from trustrec_spark import pmf, recommend, schemas
 from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config import Settings
 from trustrec_spark.config.presets import PRESETS
+from trustrec_spark.data.dataset import Layout
 from trustrec_spark.errors import InputError
-from trustrec_spark.recommend import items as item_side
+from trustrec_spark.kernels.sparse import Csr
+from trustrec_spark.recommend import shared_items as item_side
 from trustrec_spark.trust import compute_trust
 
 # Users 0 to 11 like items 0 to 5; users 12 to 19 like items 6 to 11. Each lacks one.
@@ -126,7 +128,7 @@ def test_results_do_not_depend_on_partitions(community, lists):
 def test_blocks_and_fetched_neighbours_change_scores_only_by_rounding(community, monkeypatch):
     whole = community.lists(top_n=12)
     monkeypatch.setattr(item_side, "SHARED_BYTES", 12 * 4 * 64)
-    cut = replace(community.data, layout=schemas.Layout(2, mapped_files=False))
+    cut = replace(community.data, layout=Layout(2, mapped_files=False))
     again = Fitted(cut, community.parts[1]).lists(top_n=12)
     assert again.keys() == whole.keys()
     for user, rows in whole.items():
@@ -247,10 +249,21 @@ def test_rules_apply_before_the_cut(spark, community):
     assert items_of(found[6])[0] == 0
 
 
-def test_folding_in_gives_nearly_the_fitted_lists(community, lists):
+def fitted_model(community):
     data, trust, model = community.parts
+    stored = recommend.StoredStages(clean=data, trust=trust, model=model)
+    return recommend.FittedModel(data, community.settings, stored)
+
+
+def folded_in(community):
+    fitted = fitted_model(community)
+    fitted.fold_in()
+    return fitted
+
+
+def test_folding_in_gives_nearly_the_fitted_lists(community, lists):
     folded = copy(community)
-    folded.parts = data, trust, pmf.fold_in(data, trust, model, community.settings)
+    folded.parts = *community.parts[:2], folded_in(community).model.tables()
     again = folded.lists(top_n=3)
     assert [again[u][0].item for u in range(20)] == [lists[u][0].item for u in range(20)]
     assert set(items_of(again[FOLLOWER])) <= {7, 8, 9, 10, 11}
@@ -282,7 +295,7 @@ def test_a_callers_integer_ids_are_not_taken_for_dense_ones(spark, community):
 
 def test_a_warm_start_on_several_blocks_stays_near_its_start(community, lists):
     data, trust, model = community.parts
-    warm, cut = copy(community), replace(data, layout=schemas.Layout(3, mapped_files=False))
+    warm, cut = copy(community), replace(data, layout=Layout(3, mapped_files=False))
     warm.parts = cut, trust, pmf.fit(cut, trust, community.settings, previous=model)
     assert len(warm.parts[2].facts.convergence) == 2
     again = warm.lists(top_n=1)
@@ -302,7 +315,6 @@ def test_an_audience_keeps_those_whose_only_event_was_capped_and_drops_the_flagg
 
 
 def test_folding_in_brings_no_table_of_items_to_the_driver(community, monkeypatch):
-    data, trust, model = community.parts
     collected, collect = [], SparkGrid.collect
 
     def watched(grid, values):
@@ -310,6 +322,6 @@ def test_folding_in_brings_no_table_of_items_to_the_driver(community, monkeypatc
         return found
 
     monkeypatch.setattr(SparkGrid, "collect", watched)
-    folded = pmf.fold_in(data, trust, model, community.settings).user_factors
-    assert folded.count() == data.facts.users
-    assert [np.shape(each) for each in collected] == [(64, 64)]
+    assert folded_in(community).model.tables().user_factors.count() == community.data.facts.users
+    arrays = [each for each in collected if not isinstance(each, Csr)]  # the attributes are one
+    assert [np.shape(each) for each in arrays] == [(64, 64)]

@@ -1,13 +1,16 @@
 """The learned ranker on generated shops, each with something planted that only it can find."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from tables import table
 
 from trustrec_spark import ingest, pmf, recommend, schemas
 from trustrec_spark.config import Settings
-from trustrec_spark.models import ranker
-from trustrec_spark.pmf import sample
+from trustrec_spark.data.dataset import Layout
+from trustrec_spark.ranking import ranker, sample
 
 USERS, ITEMS, DAY = 400, 120, 86_400
 
@@ -137,3 +140,26 @@ def test_the_validation_figure_shows_no_skill_on_noise(spark, monkeypatch):
     found = shop(spark, rows)[2].facts.validation
     assert found["users"] > 200
     assert found["ndcg"] < 1.3 * found["ndcg_popular"]
+
+
+@pytest.mark.parametrize("blocks", [1, 3])
+def test_purchases_get_no_rating_model_and_predict_gives_the_lists_score(spark, shelves, blocks):
+    data, trust, model, settings = shelves
+    data = replace(data, layout=Layout(blocks))
+    assert not model.facts.convergence
+    assert model.user_factors.where("bias IS NOT NULL OR factors IS NOT NULL").isEmpty()
+    lists = recommend.recommend(data, trust, model, settings).where("user < 20").toPandas()
+    assert lists.predicted_rating.isna().all()
+
+    def scores(pairs):
+        asked = table(spark, pairs, "user int, item int")
+        rows = recommend.predict(data, trust, model, settings, asked, dense=True).collect()
+        assert len(rows) == len(pairs)
+        return {(row.user, row.item): row.prediction for row in rows}
+
+    every = scores([(user, item) for user in [*range(20), None] for item in [*range(ITEMS), None]])
+    listed = [every[pair] for pair in zip(lists.user, lists.item, strict=True)]
+    assert listed == pytest.approx(list(lists.score), rel=1e-3)
+    few = [(3, 7), (3, 7), (None, 5)]
+    assert scores(few) == pytest.approx({pair: every[pair] for pair in few}, rel=1e-4)
+    assert every[3, None] == 0 < every[None, 5] < 1

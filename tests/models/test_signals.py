@@ -7,18 +7,19 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from twins import dense_of, random_ratings, rows_of
 
-from trustrec_spark.blocks.data import History
+from trustrec_spark.als.implicit import ImplicitObjective
 from trustrec_spark.blocks.exchange import interleave, take
 from trustrec_spark.blocks.values import Grid
+from trustrec_spark.data.activity import DAY, OWN, Clock, activity_of
+from trustrec_spark.data.log import History, as_log
+from trustrec_spark.items import neighbours
+from trustrec_spark.items.attributes import tf_idf
 from trustrec_spark.kernels import signals, softmax
 from trustrec_spark.kernels.ranking import full_lists
 from trustrec_spark.kernels.sparse import Csr, empty, from_entries
 from trustrec_spark.kernels.timeline import in_order
-from trustrec_spark.models import neighbours, ranker
-from trustrec_spark.models.activity import DAY, OWN, Clock, activity_of, as_log
-from trustrec_spark.models.attributes import tf_idf
-from trustrec_spark.models.implicit import ImplicitObjective
-from trustrec_spark.models.lists import Recipe, item_signals
+from trustrec_spark.ranking import ranker
+from trustrec_spark.ranking.parameters import ListParameters, item_signals
 
 quick = settings(max_examples=20, deadline=None, derandomize=True, database=None)
 seeds = st.integers(0, 10**6)
@@ -32,7 +33,7 @@ def test_products_equal_dense_ones(seed, density):
     w, t, where = np.nan_to_num(weights), np.nan_to_num(table), (at.row_of_entry, at.columns)
     lanes = np.outer(rows.values, [1, 2, 0, 0]).astype(np.float32)
     for kernel, expected in (
-        (signals.lane_products, w @ t),
+        (signals.weighted_products, w @ t),
         (signals.profile_products, w @ t @ t.T),
     ):
         assert_allclose(
@@ -66,9 +67,9 @@ def test_item_tables_equal_their_formulas(blocks):
     has = ~np.isnan(random_ratings(0, 30, 8, 0.6))
     times = np.argsort(np.random.default_rng(0).random(has.shape), axis=1)
     log = as_log(rows_of(np.where(has, 1.0, np.nan)), times[has])
-    recipe = Recipe(Clock(8, 4), None, False, 20, ImplicitObjective(None, 1, 1, 1))
+    parameters = ListParameters(Clock(8, 4), None, False, 20, ImplicitObjective(None, 1, 1, 1))
     parts = Grid(blocks).of([take(log, np.arange(b, 30, blocks)) for b in range(blocks)])
-    known, near = interleave(item_signals(recipe, parts, 8).collect())
+    known, near = interleave(item_signals(parameters, parts, 8).collect())
     x, n, others = has.astype(float), has.sum(axis=0), 1 - np.eye(8)
     shared, roots = x.T @ x, np.sqrt(np.outer(n, n))
     assert_allclose(
@@ -87,10 +88,10 @@ def test_item_tables_equal_their_formulas(blocks):
 def test_items_outside_the_head_keep_only_their_best_neighbours(monkeypatch):
     has = np.random.default_rng(0).random((60, 8)) < np.linspace(0.3, 0.9, 8)
     log = Grid().of([as_log(rows_of(np.where(has, 1.0, np.nan)), np.zeros(0))])
-    recipe = Recipe(Clock(), None, False, 20, ImplicitObjective(None, 1, 1, 1))
+    parameters = ListParameters(Clock(), None, False, 20, ImplicitObjective(None, 1, 1, 1))
 
     def together():
-        return dense_of(item_signals(recipe, log, 8).collect()[0].neighbours.together, 8)
+        return dense_of(item_signals(parameters, log, 8).collect()[0].neighbours.together, 8)
 
     whole, in_head = together(), has.sum(axis=0) > np.sort(has.sum(axis=0))[-4]
     monkeypatch.setattr(neighbours, "HEAD_ITEMS", 3)

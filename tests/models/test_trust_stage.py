@@ -10,6 +10,7 @@ from twins import as_dicts, random_ratings, trust_table
 
 from trustrec_spark import schemas
 from trustrec_spark.config.models import NetworkSettings
+from trustrec_spark.data.dataset import Layout
 from trustrec_spark.trust import compute_trust
 from trustrec_spark.trust.paths import bounds
 from trustrec_spark.trust.similarity import nearest, pair_similarity
@@ -94,7 +95,7 @@ def test_similarity_joins_on_spark(spark):
     best = table(spark, [(0, 1, 2 / 3), (1, 0, 2 / 3), (2, 1, 1 / 3)], schema)
     for found, expected in (
         (pair_similarity(data, given), given),
-        (nearest(replace(data, layout=schemas.Layout(2)), k=1), best),
+        (nearest(replace(data, layout=Layout(2)), k=1), best),
     ):
         assert_approx_df_equality(found.select(*columns), expected, 1e-6, ignore_row_order=True)
 

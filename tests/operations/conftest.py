@@ -5,7 +5,7 @@ import shutil
 import pytest
 from runs import trustrec
 
-from trustrec_spark.demo import community
+from trustrec_spark.evaluation.community import community
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +42,8 @@ def unpublished(output):
 
     def make(name):
         folder = output / "runs" / name
-        shutil.copytree(output / "runs" / "night" / "stages", folder / "stages")
+        sealed = shutil.ignore_patterns("manifest.json", "report.html")
+        shutil.copytree(output / "runs" / "night", folder, ignore=sealed)
         (folder / "_owner").write_text("gone")
         return folder
 

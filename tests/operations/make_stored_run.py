@@ -10,9 +10,9 @@ from pathlib import Path
 
 from trustrec_spark import pipeline, session
 from trustrec_spark.config.loader import load
-from trustrec_spark.demo import community
+from trustrec_spark.evaluation.community import community
 from trustrec_spark.ingest import Inputs
-from trustrec_spark.store import FORMAT_VERSION
+from trustrec_spark.runs import FORMAT_VERSION
 
 TARGET = Path(__file__).resolve().with_name("stored_run") / f"format-{FORMAT_VERSION}"
 PAIRS = "user_id,item_id\nu001,film001\nu002,film100\nu023,film007\nnew,film001\nu001,new\n"

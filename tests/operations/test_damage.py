@@ -9,12 +9,14 @@ from runs import assert_same_lists, latest, manifest, trustrec
 
 from trustrec_spark import pipeline
 from trustrec_spark.config import Settings
-from trustrec_spark.store import Draft, Output, Run
-from trustrec_spark.warm_start import previous_model
+from trustrec_spark.data.dataset import Layout
+from trustrec_spark.runs import Draft, Output, Run, stages
+from trustrec_spark.runs.draft import StageResult
+from trustrec_spark.runs.warm_start import previous_model
 
 
 def largest_part(run, table):
-    return max(run.glob(f"stages/*/{table}/*.parquet"), key=lambda part: part.stat().st_size)
+    return max(run.glob(f"**/{table}/*.parquet"), key=lambda part: part.stat().st_size)
 
 
 def halve(part):
@@ -67,7 +69,9 @@ def test_rows_that_never_reach_the_drivers_storage_stop_the_stage(spark, tmp_pat
 
     monkeypatch.setattr(type(table.write), "parquet", on_two_disks)
     with pytest.raises(RuntimeError, match=r"10 rows were written .* 5 are there"):
-        Draft(spark, str(tmp_path)).save("trust", "any", lambda: ({"trust": table}, {}))
+        Draft(spark, str(tmp_path)).save(
+            "trust", "any", lambda: StageResult({}, {"trust": table}, {})
+        )
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -82,7 +86,7 @@ def test_explain_names_the_damaged_table(output, damage):
 def test_a_damaged_model_means_a_cold_start(spark, output, night, caplog, damage):
     caplog.set_level("INFO", "trustrec_spark")
     damage(largest_part(latest(output), "user_factors"))
-    data = Run.open(spark, str(night)).data()
+    data = stages.dataset(Run.open(spark, str(night)), Layout())
     assert previous_model(Run.open(spark, str(output)), data, Settings()) is None
     assert "So this run starts cold" in caplog.text
 
@@ -104,10 +108,10 @@ def test_a_killed_worker_and_a_lost_race_take_one_line(spark, inputs, tmp_path, 
 
     def overtaken(*_):
         Draft(spark, str(tmp_path / "runs" / "x"))
-        return {}, {}
+        return StageResult({}, {}, {})
 
     for stage, cause in ((killed, "Python worker was killed"), (overtaken, "took over run x")):
-        monkeypatch.setattr(pipeline, "_compute", stage)
+        monkeypatch.setattr(pipeline._Stages, "_compute", stage)
         log = trustrec("run", *inputs, "--output", tmp_path, "--run-id", "x", status=1).stderr
         assert "Traceback" not in log
         assert cause in log.splitlines()[-1]

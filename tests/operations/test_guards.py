@@ -1,15 +1,16 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 from pyspark.sql import functions as F
 from runs import contents, latest, trustrec
 
-from trustrec_spark import files
-from trustrec_spark.config import Settings
-from trustrec_spark.publish import checks, nightly
-from trustrec_spark.store import Output, Run
+from trustrec_spark import recommend
+from trustrec_spark.blocks.frames import BlockedTable
+from trustrec_spark.jvm import files
+from trustrec_spark.runs import Output, Run, stages
 
 
 def publish_by_hand(output, name, day):
@@ -33,29 +34,36 @@ def test_a_shrunken_input_stops_the_run_until_it_is_accepted(planted, output, tm
     assert "ingest is done" in trustrec(*command, *cure, "--until", "ingest").stdout
 
 
-def test_each_kind_of_broken_result_is_refused(spark, night, monkeypatch):
-    run = Run.open(spark, str(night))
-    table, had = run.table, run.table("ingest", "events").where("user = 2").first().item
-
-    def broken(stage, name):
-        rows = table(stage, name)
-        if name == "item_factors":
-            return rows.withColumn("bias", F.expr("if(id < 4, float('-inf'), bias)"))
-        if name != "recommendations":
-            return rows
-        wrong = {
-            "score": F.expr("if(user = 1, float('nan'), score)"),
-            "item": F.expr(f"if(user = 2 AND rank = 1, {had}, item)"),
-        }
-        return rows.where("user NOT IN (3, 4)").withColumns(wrong)
-
-    monkeypatch.setattr(run, "table", broken)
+def test_each_kind_of_broken_result_is_refused(spark, night):
+    fitted = stages.fitted_model(Run.open(spark, str(night)))
+    data, model, lists = fitted.data, fitted.stored.model, fitted.lists.frame().localCheckpoint()
+    had = data.pairs.where("user = 2").first().item
+    wrong = {
+        "score": F.expr("if(user = 1, float('nan'), score)"),
+        "item": F.expr(f"if(user = 2 AND rank = 1, {had}, item)"),
+    }
+    lists = lists.where("user NOT IN (3, 4)").withColumns(wrong)
+    bias = F.expr("if(id < 4, float('-inf'), bias)")
+    denied = lists.where("user = 5").first().item
+    broken = recommend.FittedModel(
+        data,
+        fitted.settings,
+        replace(
+            fitted.stored,
+            model=replace(model, item_factors=model.item_factors.withColumn("bias", bias)),
+        ),
+        recommend.CatalogueRules(
+            data.items.where(f"item != {denied}"), lists.where("user = 6 AND rank <= 3")
+        ),
+    )
+    broken.lists = BlockedTable.of_frame(data.blocks.grid, lists)
     with pytest.raises(RuntimeError) as error:
-        served = nightly.describe_lists(run)["users"]
-        checks.check_output(run, Settings(), checks.find_faults(run, Settings()), served)
+        stages.recommend_result(broken, "night")
     assert str(error.value).endswith(
         "scores that are not finite: 10; factors that are not finite: 4; "
-        "listed items that the user has: 1; users without a list: 2."
+        "listed items that the user has: 1; "
+        f"listed items that are denied: {lists.where(f'item = {denied}').count()}; "
+        "listed pairs that are excluded: 3; users without a list: 2."
     )
 
 

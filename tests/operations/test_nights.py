@@ -11,8 +11,7 @@ from runs import latest, lists, manifest, trustrec
 
 from trustrec_spark.config import Settings
 from trustrec_spark.errors import InputError
-from trustrec_spark.publish import nightly
-from trustrec_spark.store import Run
+from trustrec_spark.runs import Run, nightly
 
 PAIR = ["user_id", "item_id"]
 CUSTOMER = "https://shop.example/u?id={}"
@@ -57,8 +56,10 @@ def test_the_figures_are_what_the_published_tables_give(shop, orders):
     had, new = taken[taken.timestamp < "2024-01-26"], taken[taken.timestamp >= "2024-01-26"]
     active = set(new.user_id) & set(then.user_id)
     run = Run.open(None, str(first))
-    best = pd.DataFrame(run.rows("recommend", "popular", category=None))
-    best = best.merge(pd.DataFrame(run.rows("ingest", "items")), on="item").sort_values("rank")
+    best = pd.DataFrame({"item": run.facts("recommend")["bestsellers"]})
+    best = best.merge(pd.DataFrame(run.items()), on="item")
+    top = pd.read_parquet(first / "popular").query("category.isna()").sort_values("rank")
+    assert list(best.item_id[:10]) == list(top.item_id)
     plain = [
         best.item_id[~best.item_id.isin(had.item_id[had.user_id == user])][:10]
         .isin(new.item_id[new.user_id == user])

@@ -6,30 +6,34 @@ import numpy as np
 import pytest
 from tables import dataset, table
 
-from trustrec_spark import pages, schemas
+from trustrec_spark import schemas
+from trustrec_spark.data.dataset import Layout
+from trustrec_spark.items import baskets, bestsellers
 from trustrec_spark.kernels.baskets import LARGEST_BASKET, from_rows
-from trustrec_spark.pages import baskets
 
 WEEK = 7 * 24 * 3600
 PURCHASE, VIEW, REFUND = map(schemas.KINDS.index, ("purchase", "view", "refund"))
 
 
-def shop(spark, orders, more=(), kept=None):
-    """`orders` are (user, items, time). The events are the customers' pairs, or else `kept`."""
+def shop(spark, orders, more=()):
+    """`orders` are (user, items, time), and `more` are further events."""
     rows = [
-        (user, item, time, PURCHASE, 1.0, basket)
+        (user, item, PURCHASE, 1.0, float(time), basket)
         for basket, (user, items, time) in enumerate(orders, 1000)
         for item in items
     ]
-    first = {(u, i): t for u, i, t, *_ in sorted(rows, key=lambda r: -r[2]) if u is not None}
-    events = [(u, i, 1, t) for (u, i), t in first.items() if kept is None or (u, i) in kept]
-    data = dataset(spark, events, items=1 + max(row[1] for row in rows))
-    times = [time for *_, time in orders]
-    repeats = sum(user is not None for user, *_ in rows) - len(first)
-    facts = data.facts.model_copy(
-        update={"explicit": False, "time_range": (min(times), max(times)), "repeats": repeats}
-    )
-    return replace(data, history=table(spark, [*rows, *more], schemas.HISTORY), facts=facts)
+    customers = [(user, item, 1) for user, item, *_ in rows if user is not None]
+    data = dataset(spark, customers, items=1 + max(row[1] for row in rows))
+    facts = data.facts.model_copy(update={"explicit": False, "kinds": {"purchase": len(rows)}})
+    return replace(data, facts=facts).with_events(table(spark, [*rows, *more], schemas.EVENTS))
+
+
+def all_but(data, item=None):
+    return np.arange(data.facts.items) != item
+
+
+def bought_together(data, length, denied=None):
+    return baskets.bought_together(data, length, all_but(data, denied)).frame().collect()
 
 
 def test_a_dislike_is_no_popularity_and_each_category_has_its_own_ranks(spark):
@@ -37,9 +41,9 @@ def test_a_dislike_is_no_popularity_and_each_category_has_its_own_ranks(spark):
     ratings += [(0, 2, 4), (1, 2, 5), (0, 3, 5), (2, 4, 5), *((u, 5, 5) for u in range(4))]
     data = dataset(spark, ratings)
     shelves = "CASE item WHEN 2 THEN array('a') WHEN 4 THEN array('a', 'b') END AS categories"
-    data = replace(data, items=data.items.selectExpr("item", shelves))
-    found = pages.popular(data, 2, data.items.where("item != 5")).collect()
-    assert set(map(tuple, found)) == {
+    data = replace(data, items=data.items.selectExpr("item", "item_id", "title", shelves))
+    found = bestsellers.popular(data, 2, all_but(data, 5)).to_pylist()
+    assert {(r["category"], r["rank"], r["item"], r["score"]) for r in found} == {
         *((None, 1, 2, 2.0), (None, 2, 3, 1.0)),
         *(("a", 1, 2, 2.0), ("a", 2, 4, 1.0), ("b", 1, 4, 1.0)),
     }
@@ -49,13 +53,14 @@ def test_a_buyer_counts_once_and_fades_and_guests_count_but_not_views_returns_or
     orders = [(0, [0], 0), (0, [0, 0], WEEK), (1, [0], 0), (None, [1], 2 * WEEK)]
     orders += [(2, [2], WEEK), (None, [2], WEEK), (3, [3], WEEK)]
     more = [
-        (1, 1, WEEK, VIEW, 1.0, 1),
-        (2, 2, WEEK, REFUND, 1.0, 2),
-        (None, 2, WEEK, REFUND, 1.0, 1005),
+        (1, 1, VIEW, 1.0, 1.0 * WEEK, 1),
+        (2, 2, REFUND, -1.0, 1.0 * WEEK, 2),
+        (None, 2, REFUND, -1.0, 1.0 * WEEK, 1005),
     ]
-    data = shop(spark, orders, more, kept={(0, 0), (1, 0), (3, 3)})
+    data = shop(spark, orders, more)
     data = data.without(table(spark, [(3, True)], "user int, flagged boolean"))
-    assert {r.item: r.score for r in pages.popular(data, 9).collect()} == {1: 1, 0: 0.5 + 0.25}
+    found = bestsellers.popular(data, 9, all_but(data)).to_pylist()
+    assert {r["item"]: r["score"] for r in found} == {1: 1, 0: 0.5 + 0.25}
 
 
 def test_a_pair_needs_three_baskets_two_buyers_and_more_than_chance(spark):
@@ -63,7 +68,7 @@ def test_a_pair_needs_three_baskets_two_buyers_and_more_than_chance(spark):
     orders = [(user, [0, 1], 0) for user in (0, None, None)] + [(1, [0, 2, 8], 0), (2, [0, 2], 0)]
     orders += [(3, [3, 4], 0)] * 4 + [(user, [5, 6], 0) for user in range(3)]
     data = shop(spark, [(user, [*items, postage], time) for user, items, time in orders])
-    found = pages.bought_together(data, 5, data.items.where("item != 6")).collect()
+    found = bought_together(data, 5, denied=6)
     assert {(r.item, r.other_item): (r.rank, r.baskets, r.score) for r in found} == {
         (0, 1): (1, 3, pytest.approx((3 / 3) / (4 / 3 + 1 / 4))),
         (1, 0): (1, 3, 1),
@@ -102,16 +107,16 @@ def test_bought_together_matches_plain_counting(spark, blocks):
                 scored.append((-part / whole, other, len(both)))
         for rank, (score, other, count) in enumerate(sorted(scored)[:4], 1):
             expected[item, rank] = (other, pytest.approx(-score), count)
-    data = replace(shop(spark, orders), layout=schemas.Layout(blocks))
-    found = pages.bought_together(data, 4).collect()
+    data = replace(shop(spark, orders), layout=Layout(blocks))
+    found = bought_together(data, 4)
     assert len(expected) > 80
     assert {(r.item, r.rank): (r.other_item, r.score, r.baskets) for r in found} == expected
 
 
 def test_an_item_in_very_many_baskets_is_judged_on_a_draw_of_them(spark, monkeypatch):
     def table_on(blocks):
-        data = replace(shop(spark, orders), layout=schemas.Layout(blocks))
-        rows = pages.bought_together(data, 25).collect()
+        data = replace(shop(spark, orders), layout=Layout(blocks))
+        rows = bought_together(data, 25)
         return {(r.item, r.other_item): r.baskets for r in rows}
 
     orders = random_orders(4000)

@@ -1,15 +1,17 @@
 import re
 import subprocess
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
 from pyspark.sql import functions as F
 from runs import ROOT, TRUSTREC, contents, lists, manifest, trustrec
+from tables import dataset, table
 
-from trustrec_spark import shilling
-from trustrec_spark.publish import ids
-from trustrec_spark.store import Run
+from trustrec_spark.blocks.frames import BlockedTable
+from trustrec_spark.data.ids import with_ids
+from trustrec_spark.recommend import fitted
 
 TABLES = {"recommendations", "similar_items", "popular", "trust", "suspects", "rejected"}
 TABLES |= {"held_back", "user_factors", "item_factors"}
@@ -37,26 +39,27 @@ def test_via_users_are_only_declared_links(night, planted):
     assert set() < set(zip(via.user_id, via.via_users, strict=True)) <= declared
 
 
-@pytest.mark.parametrize("broadcast", [True, False])
-def test_ids_come_back_in_paths_too(spark, night, monkeypatch, broadcast):
-    name = stage_table(night, "ingest", "users").set_index("user").user_id
+@pytest.mark.parametrize("blocks", [1, 3])
+def test_ids_come_back_in_lists_of_them_and_where_they_are_null(spark, blocks):
+    data = dataset(spark, [(4, 2, 5)], blocks=blocks)
+    rows = [(0, [4, 1, 2], 2), (1, [], None), (3, None, 0)]
+    dense = table(spark, rows, "user int, via array<int>, because int")
+    named = with_ids(data, BlockedTable.of_frame(data.blocks.grid, dense))
+    assert named.columns == ["user_id", "via_users", "because_item_id"]
+    assert sorted(map(tuple, named.collect())) == [
+        ("u0", ["u4", "u1", "u2"], "i2"),
+        ("u1", [], None),
+        ("u3", None, "i0"),
+    ]
 
-    def paths(table, turn):
-        rows = zip(table.truster, table.trustee, table.path, strict=True)
-        return {(turn(a), turn(b)): p if p is None else [*map(turn, p)] for a, b, p in rows}
 
-    table = pd.read_parquet(night / "trust")
-    if not broadcast:
-        monkeypatch.setattr(ids, "BROADCAST_IDS", 0)
-        run = Run.open(spark, str(night))
-        table = ids.public_table(run, "trust", 10).toPandas()
-        via = ids.public_table(run, "recommendations", 10).toPandas()
-        via = via.sort_values(["user_id", "rank"]).via_users
-        assert [*map(list, via)] == [*map(list, lists(night).via_users)]
-    published = paths(table, str)
-    assert len(published) == len(table)
-    assert published == paths(stage_table(night, "trust", "trust"), name.get)
-    assert any(len(path or ()) > 2 for path in published.values())
+def test_a_path_leads_from_truster_to_trustee_along_declared_links(night, planted):
+    trust = pd.read_parquet(night / "trust").query("hops > 1")
+    declared = set(planted.tables["trust"].itertuples(index=False, name=None))
+    assert [(path[0], path[-1]) for path in trust.path] == list(
+        zip(trust.truster, trust.trustee, strict=True)
+    )
+    assert set() < {step for path in trust.path for step in pairwise(path)} <= declared
 
 
 def test_the_planted_attack_is_published(night, planted):
@@ -71,19 +74,24 @@ def test_what_was_held_back_is_published_reported_and_no_popularity(
 ):
     item_id = pd.read_parquet(night / "popular").query("rank == 1").item_id.iloc[0]
     item = stage_table(night, "ingest", "items").set_index("item_id").item[item_id]
-    suspects = Run.open(spark, str(night)).table("shilling", "suspects")
+    users, found = len(pd.read_parquet(night / "suspects")), fitted.suspects_of
     held = dict.fromkeys(["held_items", "surge_items"], F.array(F.lit(int(item))))
     held |= {"counted_items": F.array().cast("array<int>"), "surge_reasons": F.lit(["A surge."])}
-    monkeypatch.setattr(shilling, "find_suspects", lambda *_: suspects.withColumns(held))
+
+    def all_in_a_surge(data, settings):
+        suspects = found(data, settings).frame().withColumns(held)
+        return BlockedTable.of_frame(data.blocks.grid, suspects)
+
+    monkeypatch.setattr(fitted, "suspects_of", all_in_a_surge)
     folder = unpublished("held")
     for stage in ("shilling", "recommend"):
         next(folder.glob(f"stages/{stage}-*/done.json")).unlink()
     printed = trustrec("run", *inputs, "--output", output, "--run-id", "held").stdout
-    assert f"[{item_id}]: a surge is capped, and 0 of its {suspects.count()}" in printed
+    assert f"[{item_id}]: a surge is capped, and 0 of its {users}" in printed
     (row,) = pd.read_parquet(folder / "held_back").query("action != 'disliked'").to_dict("records")
     assert row == {
         "item_id": item_id,
-        "accounts": suspects.count(),
+        "accounts": users,
         "reason": "A surge.",
         "action": "capped",
         "counted": 0,
@@ -165,3 +173,13 @@ def test_the_manuals_lines_put_the_lists_in_a_table(spark, output, night, tmp_pa
     exec(code.replace('"out/', f'"{output}/'), {"spark": own})
     assert own.table("recommendations").count() == len(lists(night))
     own.sql("DROP DATABASE shop CASCADE")
+
+
+def test_a_run_with_links_on_two_blocks_takes_few_jobs(spark, inputs, tmp_path):
+    context = spark.sparkContext
+    context.setJobGroup("counted", "")
+    try:
+        trustrec("run", *inputs, "--output", tmp_path, "--set=engine.blocks=2")
+    finally:
+        context.setLocalProperty("spark.jobGroup.id", None)
+    assert 50 < len(context.statusTracker().getJobIdsForGroup("counted")) <= 110

@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -23,10 +25,12 @@ from runs import (
 )
 from standalone import wait_for
 
-from trustrec_spark import files, pipeline
+from trustrec_spark import pipeline
 from trustrec_spark.config.loader import load
 from trustrec_spark.ingest import Inputs
-from trustrec_spark.store import Draft
+from trustrec_spark.jvm import files
+from trustrec_spark.runs import Draft
+from trustrec_spark.runs.draft import StageResult
 
 
 class Killed(BaseException):
@@ -143,6 +147,16 @@ def test_each_change_affects_its_own_stage_and_those_after_it(spark, tmp_path):
     assert changed() == list(before)
 
 
+def test_a_stage_done_anew_withdraws_the_record_of_the_table_that_it_replaces(spark, tmp_path):
+    for fingerprint, first in (("one", 0), ("other", 10)):
+        result = StageResult({}, {}, {"trust": spark.range(first, first + 3)})
+        Draft(spark, str(tmp_path)).save("trust", fingerprint, partial(copy, result))
+    draft = Draft(spark, str(tmp_path))
+    assert not draft.offers("trust", "one")
+    assert draft.offers("trust", "other")
+    assert sorted(pd.read_parquet(tmp_path / "trust").id) == [10, 11, 12]
+
+
 def test_a_dataframe_never_resumes_a_stale_stage(spark, tmp_path):
     for users in (2, 3):
         ratings = spark.range(users).selectExpr("id AS user_id", "7 AS item_id", "4 AS rating")
@@ -155,13 +169,16 @@ def test_an_object_store_is_written_in_place_and_by_one_process_only(
     inputs, output, night, unpublished, monkeypatch
 ):
     first = unpublished("next")
-    (first / "stages" / "in_place").write_text("gone")  # it began to publish, and may be alive
+    (first / "stages" / "in_place").write_text(
+        "gone"
+    )  # it began to write a table, and may be alive
     monkeypatch.setattr(files, "OBJECT_STORES", ("file",))
     monkeypatch.delattr(files, "move")
     monkeypatch.setattr(files, "local_path", lambda *_: None)
     result = trustrec("run", *inputs, "--output", output, "--run-id", "next")
     assert computed(result.stderr) == ["publish"]
     assert latest(output).name == "next~2"
+    assert not (latest(output) / "stages" / "in_place").exists()
     assert_same_lists(latest(output), night)
 
 
@@ -206,14 +223,14 @@ def test_of_two_processes_with_one_id_the_earlier_commits_nothing(spark, tmp_pat
     first, second = Draft(spark, str(tmp_path)), Draft(spark, str(tmp_path))
     tables = {"recommendations": spark.range(3)}
     for commit in (
-        lambda: first.save("trust", "same", lambda: (tables, {})),
-        lambda: first.place(tables),
+        lambda: first.save("trust", "same", lambda: StageResult({}, tables, {})),
+        lambda: first.save("recommend", "same", lambda: StageResult({}, {}, tables)),
         lambda: first.seal({}, "page"),
     ):
         with pytest.raises(RuntimeError, match="took over"):
             commit()
     assert [path.name for path in contents(tmp_path)] == ["_owner"]
-    second.save("trust", "same", lambda: (tables, {}))
+    second.save("trust", "same", lambda: StageResult({}, tables, {}))
     assert second.table("trust", "recommendations").count() == 3
 
 

@@ -12,9 +12,10 @@ from pyspark import SparkContext, SparkFiles
 from runs import ENVIRONMENT, ROOT, SUBMIT, TRUSTREC
 from tables import dataset
 
-from trustrec_spark import ingest, pipeline, session, shilling, threads
+from trustrec_spark import ingest, pipeline, session, shilling
 from trustrec_spark.config import Settings
 from trustrec_spark.errors import InputError
+from trustrec_spark.jvm import process, threads
 from trustrec_spark.ml import Recommender
 from trustrec_spark.session import jars, local, submit
 
@@ -76,12 +77,13 @@ def test_the_stages_and_the_estimator_name_a_missing_jar_too(spark, monkeypatch)
     with pytest.raises(InputError, match="no GraphFrames jar"):
         shilling.find_suspects(data, Settings().shilling)
     with pytest.raises(InputError, match="no GraphFrames jar"):
-        Recommender(trust=data.links).fit(data.events)
+        Recommender(trust=data.links).fit(data.pairs)
 
 
 @pytest.mark.parametrize(("version", "refused"), [("3.5.7", True), ("4.0.0", False)])
-def test_spark_3_is_refused_on_java_21(version, refused):
-    spark = Mock(version=version, **{"_jvm.System.getProperty.return_value": "21"})
+def test_spark_3_is_refused_on_java_21(version, refused, monkeypatch):
+    spark = Mock(version=version, _jsc=None)
+    monkeypatch.setattr(process, "java_version", lambda: "21")
     with pytest.raises(InputError, match="on Java 21") if refused else nullcontext():
         session.check(spark)
 
@@ -182,9 +184,10 @@ def test_a_properties_file_adds_to_the_sites_defaults(site):
 def test_a_local_session_keeps_the_sites_class_path(site, monkeypatch):
     site.write_text("spark.driver.extraClassPath /site/*")
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    monkeypatch.setattr(session, "launch_gateway", lambda conf, _: conf)
+    monkeypatch.setattr(process, "launch", launch := Mock())
     monkeypatch.setattr(SparkContext, "_jvm", None)
-    found = session._launch(0, None, True).get("spark.driver.extraClassPath")
+    session._launch(0, None, True)
+    found = launch.call_args.args[0].get("spark.driver.extraClassPath")
     assert found.split(os.pathsep) == [*jars.graphframes(), "/site/*"]
 
 

@@ -112,7 +112,7 @@ def test_beside_ratings_a_one_way_link_carries_those_alone(reviewed):
 def test_a_site_may_say_that_purchases_are_public(options, tmp_path):
     public = ["--set=network.public_purchases=true", "--run-id=x", "--until=trust"]
     trustrec("run", *options, *public, "--output", tmp_path)
-    trust = pd.read_parquet(next(tmp_path.glob("runs/x/stages/trust-*/trust")))
+    trust = pd.read_parquet(next(tmp_path.glob("runs/x/trust")))
     assert trust.declared.sum() == 3
 
 

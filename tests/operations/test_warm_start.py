@@ -3,8 +3,8 @@ from runs import latest, lists, manifest, trustrec
 
 from trustrec_spark import ingest
 from trustrec_spark.config import Settings
-from trustrec_spark.store import Run
-from trustrec_spark.warm_start import previous_model
+from trustrec_spark.runs import Run
+from trustrec_spark.runs.warm_start import previous_model
 
 
 def test_factors_follow_their_ids_when_users_and_items_come_and_go(spark, night):

@@ -73,11 +73,11 @@ def test_events_before_the_rate_rose_are_no_part_of_a_surge():
 
 @pytest.mark.parametrize("second", [0, 28])
 def test_a_crowd_is_capped_whole_even_if_only_some_of_it_bears_a_second_sign(second):
-    borne, unnoticed = np.zeros((49, len(signs.WORDS)), bool), np.full(len(signs.WORDS), 700)
-    borne[:, signs.UNTRUSTED], borne[:second, signs.MADE] = True, True
+    has_sign, unnoticed = np.zeros((49, len(signs.WORDS)), bool), np.full(len(signs.WORDS), 700)
+    has_sign[:, signs.UNTRUSTED], has_sign[:second, signs.MADE] = True, True
     unnoticed[[signs.UNTRUSTED, signs.MADE]] = 32, 25
     zeros, no = np.zeros(49, int), np.zeros(49, bool)
-    events = caps.ItemEvents(np.arange(49), zeros, zeros, no, no, borne, no, no, no)
+    events = caps.ItemEvents(np.arange(49), zeros, zeros, no, no, has_sign, no, no, no)
     found = caps.decide(events, unnoticed[None], 7.0)
     assert (len(found.user), found.counted.sum()) == (49, 32)
 

@@ -27,7 +27,7 @@ def test_an_edge_belongs_to_the_outer_band():
 
 def test_coherence_is_the_sum_over_pairs_of_items():
     vectors = np.random.default_rng(0).normal(size=(3, 48)).astype(np.float32)
-    embedding = scripts.Embedding(np.array([0, 1, -1, 2], np.int32), vectors)
+    embedding = scripts.ItemEmbedding(np.array([0, 1, -1, 2], np.int32), vectors)
     a, b, c = vectors[:, :4]
     expected = 2 * (a @ b + a @ c + b @ c) / 4 / math.sqrt(2 * 4)
     found = embedding.coherence(rows([0, 1, 2, 3], [1]))[:, 0]

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from communities import ITEMS, USERS, site
+from crowds import CROWDS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sites import f1, flagged, held
 
-from trustrec_spark.demo import community
-from trustrec_spark.shilling.crowds import CROWDS
+from trustrec_spark.evaluation.community import community
 
 SITE = site()
 BARE = site(explicit=False, dated=False, linked=False)  # who has what, and nothing else

@@ -9,10 +9,11 @@ import pytest
 from communities import USERS, site
 from pyspark.sql import functions as F
 from sites import f1
-from tables import dataset, table
+from tables import anonymous_events, dataset, table
 
 from trustrec_spark import schemas
 from trustrec_spark.config.shilling import ShillingSettings
+from trustrec_spark.data.dataset import Layout
 from trustrec_spark.errors import InputError
 from trustrec_spark.shilling import Attack, attack, checked, find_suspects, held_back
 
@@ -69,7 +70,7 @@ def test_the_papers_rule_flags_a_ring_and_then_loners_like_it(spark):
 
 def test_an_attack_appends_users_ratings_and_links(clean, pushed):
     data, (target,) = pushed
-    added = data.events.where(F.col("user") >= USERS).toPandas()
+    added = data.pairs.where(F.col("user") >= USERS).toPandas()
     assert (data.facts.users, data.facts.links) == (USERS + 50, len(LINKS) + 150)
     assert data.facts.events == len(EVENTS) + len(added)
     assert data.links.where("truster != trustee").distinct().count() == data.facts.links
@@ -83,7 +84,7 @@ def test_an_attack_appends_users_ratings_and_links(clean, pushed):
 def test_clones_copy_real_users_even_with_too_few_to_go_round(spark):
     events = [(user, item, user + 2) for user in range(2) for item in range(4)]
     data, (target,) = attack(dataset(spark, events, users=5), Attack(kind="cloned", size=1))
-    covers = data.events.where(f"user >= 5 AND item != {target}").toPandas().groupby("user").rating
+    covers = data.pairs.where(f"user >= 5 AND item != {target}").toPandas().groupby("user").rating
     assert len(covers) == 5
     assert {tuple(ratings) for _, ratings in covers} == {(2, 2, 2), (3, 3, 3)}
     with pytest.raises(InputError, match="9 targets"):
@@ -99,7 +100,7 @@ def test_an_attack_is_found_whatever_the_partitions(pushed):
         data,
         events=data.events.repartition(7),
         links=data.links.repartition(3),
-        layout=schemas.Layout(3, mapped_files=False),
+        layout=Layout(3, mapped_files=False),
     )
     pd.testing.assert_frame_equal(suspects(shuffled), found, atol=1e-6)
 
@@ -119,10 +120,11 @@ def test_a_surge_is_held_back_until_its_item_is_released(clean, caplog):
     table = held_back(found)
     assert ", ".join(" ".join(column) for column in table.dtypes) == schemas.HELD_BACK
     ((item, accounts, reason, action, counted),) = table.collect()
-    ignored = data.without(found).ignored.toPandas()
+    clean = data.without(found)
+    ignored = data.pairs.subtract(clean.pairs).toPandas()
     assert found.where("flagged").isEmpty()
     assert (item, accounts, set(ignored.item)) == (target, len(ignored), {target})
-    assert action == "capped" and counted == data.without(found).anonymous.count() < accounts / 2
+    assert action == "capped" and counted == anonymous_events(clean) < accounts / 2
     assert set(ignored.user) >= FAKES and "gave it the top rating" in reason
 
     released = suspects(data, released_items=[f"i{target}", 404])
@@ -142,24 +144,16 @@ def test_the_classifier_finds_what_the_rule_misses(spark):
     assert len(paid - found) <= 4 and len(found - paid) <= 4
 
 
-def test_fake_purchases_are_found_and_leave_the_history(clean):
-    history = clean.events.selectExpr(
-        "user",
-        "item",
-        "time",
-        "tinyint(0) AS kind",
-        "float(1) AS quantity",
-        "bigint(user) AS basket",
-    )
-    facts = clean.facts.model_copy(update={"explicit": False})
-    data, _ = attack(
-        replace(clean, history=history, facts=facts), Attack(kind="popularity-sampled")
-    )
-    assert data.history.dtypes == history.dtypes and data.history.count() == data.facts.events
+def test_fake_purchases_are_found_and_leave_the_events(clean):
+    bought = {"kind": F.lit(0).cast("byte"), "value": F.lit(1.0), "basket": F.expr("bigint(user)")}
+    facts = clean.facts.model_copy(update={"explicit": False, "kinds": {"purchase": len(EVENTS)}})
+    shop = replace(clean, events=clean.events.withColumns(bought), facts=facts)
+    data, _ = attack(shop, Attack(kind="popularity-sampled"))
+    assert data.facts.kinds == {"purchase": data.facts.events}
     found = find_suspects(data, ShillingSettings())
     caught = {row.user for row in found.where("flagged").collect()}
     assert f1(caught, FAKES) >= 0.9
-    assert data.without(found).history.where(F.col("user").isin(caught)).isEmpty()
+    assert data.without(found).events.where(F.col("user").isin(caught)).isEmpty()
 
 
 def test_the_report_is_told_what_was_checked():
@@ -173,15 +167,15 @@ def test_the_report_is_told_what_was_checked():
 @pytest.mark.parametrize(
     ("events", "rating"),
     [
-        ([(0, 0, 3)], "rating"),
+        ([(0, 0, 3)], "value"),
         (EVENTS.values[:500], "float(5)"),
-        (EVENTS.values[:500], "if(item % 2 = 0, NULL, rating)"),
+        (EVENTS.values[:500], "if(item % 2 = 0, NULL, value)"),
     ],
     ids=["one rating", "all equal", "interest without ratings"],
 )
 def test_odd_data_gives_finite_scores_and_no_suspects(spark, events, rating):
     data = dataset(spark, events, users=3)
-    data = replace(data, events=data.events.withColumn("rating", F.expr(rating)))
+    data = replace(data, events=data.events.withColumn("value", F.expr(f"double({rating})")))
     assert flagged(suspects(data)) == set()
 
 

@@ -15,10 +15,10 @@ import pyarrow as pa
 from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
-from trustrec_spark.blocks.records import Free, Task, block_and_part
+from trustrec_spark.jvm.records import Free, RowTask, Task, block_and_part
+from trustrec_spark.jvm.types import arrow_schema
 
 PIECE_BYTES = 2**23  # of a record in one row, far below the limits of Arrow and gRPC
 _SCHEMA = "block int, part int, record long, piece int, bytes binary"
@@ -34,7 +34,7 @@ class Enclosed(NamedTuple):
     value: Any
 
 
-class Output(NamedTuple):
+class TaskOutput(NamedTuple):
     """What a task will write for each partition of `rows`, once it is known where that is to go."""
 
     rows: DataFrame
@@ -49,19 +49,17 @@ class FrameCarrier:
     def __init__(self, spark: SparkSession, blocks: int) -> None:
         self.spark, self.blocks = spark, blocks
 
-    def run(self, inputs: Sequence[DataFrame], task: Task, stays: bool = False) -> Output:
-        rows = reduce(DataFrame.union, inputs, self._at_every_block(None))
-        place = F.get(F.lit(self._places), "block")
-        return Output(rows.repartition(self.blocks, place), partial(_for_each_block, task))
+    def run(self, inputs: Sequence[DataFrame], task: Task, stays: bool = False) -> TaskOutput:
+        return TaskOutput(self._at_their_blocks(inputs), partial(_for_each_block, task))
 
-    def run_on_rows(self, frame: DataFrame, task: Task) -> Output:
-        return Output(frame, partial(_for_partition, task, to_arrow_schema(frame.schema)))
+    def run_on_rows(self, frame: DataFrame, task: Task) -> TaskOutput:
+        return TaskOutput(frame, partial(_for_partition, task, arrow_schema(frame.schema)))
 
-    def shuffled(self, keyed: Output) -> tuple[DataFrame, Free]:
+    def shuffled(self, keyed: TaskOutput) -> tuple[DataFrame, Free]:
         return checkpointed(_rows(keyed, _keyed)), _nothing_to_free
 
     def stored(
-        self, keyed: Output, kept: int, sent: int, level: str
+        self, keyed: TaskOutput, kept: int, sent: int, level: str
     ) -> tuple[list[DataFrame], Free]:
         rows = checkpointed(_rows(keyed, _keyed))
         return [rows.where(f"part = {part}") for part in range(kept + sent)], _nothing_to_free
@@ -75,18 +73,17 @@ class FrameCarrier:
             checkpointed(self.spark.createDataFrame(pieces))
         ), _nothing_to_free
 
-    def collected(self, records: DataFrame | Output) -> list[bytes]:
-        rows = _rows(records, _unkeyed) if isinstance(records, Output) else records
+    def collected(self, records: DataFrame | TaskOutput) -> list[bytes]:
+        rows = _rows(records, _unkeyed) if isinstance(records, TaskOutput) else records
         by_block = _records(rows.toArrow().to_batches())
         return [record for own in by_block.values() for record in own]
 
-    def as_frame(self, batches: Output, schema: StructType) -> DataFrame:
-        arrow, write = to_arrow_schema(schema), batches.write
+    def as_frame(self, inputs: Sequence[DataFrame], task: RowTask, schema: StructType) -> DataFrame:
+        return self._at_their_blocks(inputs).mapInArrow(partial(_for_each_block, task), schema)
 
-        def read(given: Batches) -> Batches:
-            return (pa.ipc.read_record_batch(pa.py_buffer(each), arrow) for each in write(given))
-
-        return batches.rows.mapInArrow(read, schema)
+    def _at_their_blocks(self, inputs: Sequence[DataFrame]) -> DataFrame:
+        rows = reduce(DataFrame.union, inputs, self._at_every_block(None))
+        return rows.repartition(self.blocks, F.get(F.lit(self._places), "block"))
 
     def _at_every_block(self, pieces: DataFrame | None) -> DataFrame:
         """Without `pieces`, a row that only makes sure that the block's task runs."""
@@ -114,12 +111,12 @@ def _nothing_to_free() -> None:
     """The server frees a DataFrame by itself."""
 
 
-def _rows(output: Output, as_pieces: Callable[[Iterator[bytes]], Batches]) -> DataFrame:
+def _rows(output: TaskOutput, as_pieces: Callable[[Iterator[bytes]], Batches]) -> DataFrame:
     write = output.write
     return output.rows.mapInArrow(lambda batches: as_pieces(iter(write(batches))), _SCHEMA)
 
 
-def _for_each_block(task: Task, batches: Batches) -> Iterator[bytes]:
+def _for_each_block(task: Task | RowTask, batches: Batches) -> Iterator[Any]:
     for block, records in _records(batches).items():
         yield from task(block, iter(records))
 

@@ -6,24 +6,25 @@ from functools import cached_property, partial, reduce
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
+import pyarrow as pa
 
 from trustrec_spark.blocks.values import Block, Blocked, Shared, shuffle, zip_map
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr, empty, index_of, merge_sorted, stack
 
-# A row for each id that a block owns: an array, a Csr, or a named tuple of those.
-Table = TypeVar("Table")
+# A row for each id that a block owns: an array, a Csr, an Arrow table, or a named tuple of those.
+ById = TypeVar("ById")
 Routes = list[Array]  # for each block, the ids that it needs of ours
 
 DRIVER_BYTES = 2**26  # that `all_sum` brings to the driver at once
 
 
 @dataclass(frozen=True)
-class Fetched(Generic[Table]):
+class Fetched(Generic[ById]):
     """Some rows of a table that other blocks own: row `index[id]` of `rows` is that id's."""
 
     ids: Array
-    rows: Table
+    rows: ById
 
     @cached_property
     def index(self) -> Array:
@@ -39,10 +40,10 @@ class _WithIds(NamedTuple):
     rows: Any
 
 
-def fetch(table: Blocked[Table], wanted: Blocked[Array]) -> Blocked[Fetched[Table]]:
+def fetch(table: Blocked[ById], wanted: Blocked[Array]) -> Blocked[Fetched[ById]]:
     """Bring each block the rows of the ids that it wants."""
 
-    def with_ids(own: Table, block: Block) -> _WithIds:
+    def with_ids(own: ById, block: Block) -> _WithIds:
         return _WithIds(block.ids(_height(own) * block.count), own)
 
     sent = send(zip_map(with_ids, table, table.grid.each()), routes(wanted))
@@ -53,12 +54,12 @@ def routes(wanted: Blocked[Array]) -> Blocked[Routes]:
     return shuffle(wanted.map(partial(by_owner, blocks=wanted.grid.blocks)))
 
 
-def send(table: Blocked[Table], to: Blocked[Routes]) -> Blocked[Table]:
+def send(table: Blocked[ById], to: Blocked[Routes]) -> Blocked[ById]:
     """The rows that each block asked for by `routes`, in the order of `by_owner`."""
     return shuffle(zip_map(outgoing, table, to)).map(concatenate)
 
 
-def outgoing(own: Table, needed: Routes) -> list[Table]:
+def outgoing(own: ById, needed: Routes) -> list[ById]:
     """For each block, the rows of ours that it needs."""
     return [take(own, ids // len(needed)) for ids in needed]
 
@@ -69,7 +70,7 @@ def as_sent(matrix: Csr, blocks: int) -> Csr:
     return matrix._replace(columns=index[matrix.columns])
 
 
-def share(table: Blocked[Table]) -> Shared[Table]:
+def share(table: Blocked[ById]) -> Shared[ById]:
     """The whole table in the order of its ids, by way of the driver, so only for bounded ones."""
     return table.grid.broadcast(interleave(table.collect()))
 
@@ -109,7 +110,7 @@ def by_owner(ids: Array, blocks: int) -> list[Array]:
     ]
 
 
-def interleave(parts: Sequence[Table]) -> Table:
+def interleave(parts: Sequence[ById]) -> ById:
     """The blocks' rows as one table in the order of their ids."""
     if len(parts) == 1:
         return parts[0]
@@ -117,12 +118,14 @@ def interleave(parts: Sequence[Table]) -> Table:
     return take(concatenate(parts), index_of(np.concatenate(ids))[: sum(map(len, ids))])
 
 
-def take(table: Table, rows: Array) -> Table:
+def take(table: ById, rows: Array) -> ById:
     if isinstance(table, Csr):
-        return cast(Table, table.take(rows))
+        return cast(ById, table.take(rows))
+    if isinstance(table, pa.Table):
+        return table.take(rows)
     if isinstance(table, tuple):
-        return cast(Table, type(table)(*(take(column, rows) for column in table)))
-    return cast(Table, np.take(cast(Array, table), rows, axis=0))
+        return cast(ById, type(table)(*(take(column, rows) for column in table)))
+    return cast(ById, np.take(cast(Array, table), rows, axis=0))
 
 
 def spread(found: Fetched[Csr], height: int) -> Csr:
@@ -130,15 +133,17 @@ def spread(found: Fetched[Csr], height: int) -> Csr:
     return stack([empty(1), found.rows]).take(index_of(found.ids, height)[:height] + 1)
 
 
-def concatenate(parts: Sequence[Table]) -> Table:
+def concatenate(parts: Sequence[ById]) -> ById:
     tables: Any = parts
     if len(parts) == 1:
         return parts[0]
     if isinstance(parts[0], Csr):
-        return cast(Table, stack(tables))
+        return cast(ById, stack(tables))
+    if isinstance(parts[0], pa.Table):
+        return pa.concat_tables(parts)
     if isinstance(parts[0], tuple):
-        return cast(Table, type(tables[0])(*map(concatenate, zip(*tables, strict=True))))
-    return cast(Table, np.concatenate(tables))
+        return cast(ById, type(tables[0])(*map(concatenate, zip(*tables, strict=True))))
+    return cast(ById, np.concatenate(tables))
 
 
 def _height(table: Any) -> int:

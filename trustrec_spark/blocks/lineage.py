@@ -3,13 +3,14 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.blocks import connect, internals
+from trustrec_spark.blocks import connect
+from trustrec_spark.jvm import rdds
+from trustrec_spark.jvm.process import is_classic
 
 
 def without_plan(frame: DataFrame) -> DataFrame:
     """The same rows, which later queries do not plan again."""
-    is_classic = internals.is_classic(frame.sparkSession)
-    return internals.over_rdd(frame) if is_classic else connect.checkpointed(frame)
+    return rdds.over_rdd(frame) if is_classic(frame.sparkSession) else connect.checkpointed(frame)
 
 
 def settled(frame: DataFrame, *keys: str | Column) -> DataFrame:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import SparkSession
 
-from trustrec_spark.blocks.internals import is_classic
+from trustrec_spark.jvm.process import is_classic
 
 # Of a Python worker's memory. Its largest value is then well below Spark's limit of 2 GiB.
 TASK_BYTES = 2**31

@@ -13,15 +13,18 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
 
-from trustrec_spark.blocks import internals, steps
+from trustrec_spark.blocks import steps
 from trustrec_spark.blocks.connect import FrameCarrier
-from trustrec_spark.blocks.records import Carrier, Free, Records
 from trustrec_spark.blocks.spool import Spool
 from trustrec_spark.blocks.steps import Call, Source
 from trustrec_spark.blocks.values import A, Block, Blocked, Grid, Level, R, Shared, zip_map
+from trustrec_spark.jvm import rdds
+from trustrec_spark.jvm.process import is_classic
+from trustrec_spark.jvm.records import Carrier, Free, Records
 
-Writer = Callable[[Block, Any], Iterable[bytes]]  # a block's records, from its value
+Writer = Callable[[Block, Any], Iterable[Any]]  # a block's output, from its value
 
 
 @dataclass(eq=False)
@@ -38,8 +41,8 @@ class SparkGrid(Grid):
     """With `mapped_files`, large arrays go by file in local mode; see `Spool`."""
 
     def __init__(self, spark: SparkSession, blocks: int, mapped_files: bool = True) -> None:
-        self.spark, self.blocks, self._classic = spark, blocks, internals.is_classic(spark)
-        kind = internals.RddCarrier if self._classic else FrameCarrier
+        self.spark, self.blocks, self._classic = spark, blocks, is_classic(spark)
+        kind = rdds.RddCarrier if self._classic else FrameCarrier
         self.carrier: Carrier = kind(spark, blocks)
         self._folder = self.carrier.folder if mapped_files else None
         self._numbers = itertools.count(1)
@@ -97,10 +100,13 @@ class SparkGrid(Grid):
 
     def run(self, values: Blocked[Any], write: Writer, stays: bool = False) -> Records:
         """One task for each block, which is sent only the values that `values` is made from."""
-        read = [leaf for leaf in steps.leaves(values.node) if isinstance(leaf, Source)]
-        inputs = [self._records[source] for source in read]
         task = partial(_task, values.node, write, self.blocks)
-        return self.carrier.run(inputs, task, stays)
+        return self.carrier.run(self._inputs(values), task, stays)
+
+    def as_frame(self, values: Blocked[Any], write: Writer, schema: StructType) -> DataFrame:
+        """As `run`, where `write` gives Arrow batches."""
+        task = partial(_task, values.node, write, self.blocks)
+        return self.carrier.as_frame(self._inputs(values), task, schema)
 
     def mark(self) -> int:
         return next(self._numbers)
@@ -113,13 +119,17 @@ class SparkGrid(Grid):
         """As `release`, whenever and by whichever thread they were made."""
         self._free(list(self._held), keep)
 
-    def release_only(self, values: Sequence[Blocked[Any] | None]) -> None:
-        """Free these values, where they are caches or broadcasts themselves."""
-        nodes = {id(each.node) for each in values if each}
-        self._free([held for held in list(self._held) if nodes & {*map(id, held.nodes)}], ())
+    def disown(self, values: Blocked[Any]) -> None:
+        """Never release what `values` reads. Spark frees it once nothing refers to it."""
+        read = set(map(id, steps.leaves(values.node)))
+        self._held -= {held for held in list(self._held) if read & set(map(id, held.nodes))}
 
     def spool(self) -> Spool:
         return Spool(self._folder)
+
+    def _inputs(self, values: Blocked[Any]) -> list[Records]:
+        read = (leaf for leaf in steps.leaves(values.node) if isinstance(leaf, Source))
+        return [self._records[source] for source in read]
 
     def _sources(
         self, records: dict[Source, Records], written: Records, spool: Spool, free: Free
@@ -128,7 +138,7 @@ class SparkGrid(Grid):
         self._records.update(records)
         self._hold(nodes, free, spool.clear)
         if spool.folder:
-            internals.delete_with(self.spark.sparkContext, written.rdd(), spool.folder)
+            rdds.delete_with(self.spark.sparkContext, written.rdd(), spool.folder)
         return [Blocked(self, node) for node in nodes]
 
     def _hold(self, nodes: Sequence[Any], *free: Free) -> None:
@@ -146,6 +156,6 @@ class SparkGrid(Grid):
 
 def _task(
     node: steps.Node, write: Writer, blocks: int, index: int, records: Iterator[bytes]
-) -> Iterable[bytes]:
+) -> Iterable[Any]:
     block = Block(index, blocks)
     return write(block, steps.evaluate(node, block, records))

@@ -9,9 +9,9 @@ from typing import Any
 from pyspark import Broadcast
 
 from trustrec_spark.blocks.connect import Enclosed
-from trustrec_spark.blocks.records import key
 from trustrec_spark.blocks.spool import Spool
 from trustrec_spark.blocks.values import Block
+from trustrec_spark.jvm.records import key
 
 
 @dataclass(eq=False)

@@ -51,15 +51,6 @@ class Blocked(Generic[T]):
         (cached,) = self.grid.store(self.map(lambda value: (value,)), 1, level)
         return cached
 
-    def settled(self) -> "Blocked[T]":
-        """The same values, computed once and held in shuffle files, which need no releasing."""
-
-        def to_itself(value: Any, block: Block) -> list[Any]:
-            return [(value,) if other == block.index else () for other in range(block.count)]
-
-        received = shuffle(zip_map(to_itself, self, self.grid.each()))
-        return received.map(lambda parts: max(parts, key=len)[0])
-
     def computed(self) -> "Blocked[T]":
         """Fill a cache now, and not when it is first read."""
         self.map(lambda _: None).collect()
@@ -169,6 +160,19 @@ def unzip(tuples: Blocked[tuple[A, B]], level: Level = "once") -> tuple[Blocked[
 def shuffle(outgoing: Blocked[Sequence[A]]) -> Blocked[list[A]]:
     """From each block's values for every block, to each block's values from every block."""
     return outgoing.grid.shuffle(outgoing)
+
+
+def blocked_in(*values: Any) -> list[Blocked[Any]]:
+    """The blocked values among these, and inside any tuples, lists and dictionaries of them."""
+    found: list[Blocked[Any]] = []
+    for value in values:
+        if isinstance(value, Blocked):
+            found.append(value)
+        elif isinstance(value, tuple | list):
+            found += blocked_in(*value)
+        elif isinstance(value, dict):
+            found += blocked_in(*value.values())
+    return found
 
 
 def in_one_task(program: Callable[P, Blocked[R]]) -> Callable[P, Blocked[R]]:

@@ -11,7 +11,7 @@ import click
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from trustrec_spark.files import redact
+from trustrec_spark.jvm.files import redact
 
 
 def say(*lines: str, err: bool = False) -> None:

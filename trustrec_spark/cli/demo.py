@@ -10,8 +10,8 @@ from trustrec_spark.cli import options
 from trustrec_spark.cli.console import say
 from trustrec_spark.cli.run import summary
 from trustrec_spark.errors import InputError
-from trustrec_spark.explain import explain, item_label
-from trustrec_spark.store import Run
+from trustrec_spark.runs import Run
+from trustrec_spark.runs.explain import explain, item_label
 
 
 @click.command()
@@ -19,7 +19,7 @@ from trustrec_spark.store import Run
 def demo(output: str | None) -> None:
     """Generate a small community with an attack in it, run on it, and show what was found."""
     from trustrec_spark import ingest, pipeline
-    from trustrec_spark.demo import community
+    from trustrec_spark.evaluation.community import community
 
     folder = Path(output or tempfile.mkdtemp(prefix="trustrec-demo-"))
     if folder.is_file() or any(folder.glob("*")):
@@ -29,10 +29,10 @@ def demo(output: str | None) -> None:
     with options.spark_for(paths.values()) as spark:
         pipeline.run(spark, pipeline.Request(ingest.Inputs(**paths)), str(folder))
     run = Run.open(None, str(folder))
-    fakes = [row["user"] for row in run.rows("ingest", "users", user_id=planted.fakes)]
-    caught = sum(row["flagged"] for row in run.rows("shilling", "suspects", user=fakes))
+    fakes = run.rows(run.published("suspects"), user_id=planted.fakes)
+    caught = sum(row["flagged"] for row in fakes)
     wrongly = run.facts("shilling")["flagged"] - caught
-    (target,) = run.rows("ingest", "items", item_id=[planted.target])
+    (target,) = run.items(item_id=[planted.target])
     say(
         "",
         f"{len(fakes)} fake profiles were planted to push {item_label(target)}.",

@@ -8,12 +8,12 @@ from typing import Any
 
 import click
 
-from trustrec_spark import files
 from trustrec_spark.cli import options
 from trustrec_spark.cli.console import say
 from trustrec_spark.config import Settings
 from trustrec_spark.config.loader import load
 from trustrec_spark.errors import InputError
+from trustrec_spark.jvm import files
 
 log = logging.getLogger(__name__)
 CHARTS = {"ndcg": "NDCG, all users: higher is better", "rmse": "RMSE, all users: lower is better"}
@@ -77,12 +77,14 @@ def evaluate(
         raise InputError("Give one of --split, --cut and --test.")
     if theirs and not test:
         raise InputError("--lists needs --test: events that the lists' maker has not seen.")
-    names = (models or f"{settings.model},popular").lower().split(",") + ["mllib"] * bool(mllib)
+    names = (models or f"{settings.model},popular").lower().split(",")
+    if mllib:
+        names.append("mllib")
     compared: dict[str, Any] = {}
     for name in map(str.strip, names):
         if name == "mllib":
-            told = {key: _value(text) for key, text in _named("--mllib", mllib).items()}
-            compared[name] = evaluation.Mllib(told, f"{output.rstrip('/')}/evaluations")
+            parameters = {key: _value(text) for key, text in _named("--mllib", mllib).items()}
+            compared[name] = evaluation.Mllib(parameters, f"{output.rstrip('/')}/evaluations")
             continue
         compared[name] = load(config, assignments, model=name)
         if without_trust and compared[name].network.weight != "none":
@@ -96,19 +98,19 @@ def evaluate(
     split = "given" if test else "time" if cut else split or "random"
     with options.spark_for([*inputs.given().values(), test]) as spark:
         files.check_writable(spark, output)
-        read, scaling = partial(ingest.read, spark), settings.purchases.scaling
+        read = partial(ingest.read, spark)
         data = _described(read(inputs, settings))
         if test:
             own = ingest.Inputs(**{"ratings" if inputs.ratings else "purchases": test})
             held = _described(read(own, settings, extract_of=data.facts))
-            parts = evaluation.given_split(data, held, scaling, settings.recommend.include_seen)
+            parts = evaluation.given_split(data, held, settings.recommend.include_seen)
             if repeated := held.facts.events - parts.test.count():
                 log.info("%s test pairs are in the input too, and are left out", f"{repeated:,}")
         elif split == "time":
             moment = int(cut.replace(tzinfo=UTC).timestamp()) if cut else None
-            parts = evaluation.time_split(data, partial(read, inputs, settings), scaling, moment)
+            parts = evaluation.time_split(data, partial(read, inputs, settings), moment)
         elif split == "last":
-            parts = evaluation.last_split(data, scaling)
+            parts = evaluation.last_split(data)
         else:
             parts = evaluation.random_split(data, seed)
         for name, path in theirs.items():
@@ -141,9 +143,10 @@ def _described(data: Any) -> Any:
 
 
 def _publish(results: Any, output: str, split: str, settings: Settings, rated: bool) -> None:
-    from trustrec_spark import report
+    pass
     from trustrec_spark.evaluation.tables import as_text, summary, tables, too_few
-    from trustrec_spark.store.output import fresh_name
+    from trustrec_spark.runs import report
+    from trustrec_spark.runs.output import fresh_name
 
     rows, folder = results.collect(), f"{output.rstrip('/')}/evaluations/{fresh_name()}"
     short, full, warning = list(summary(rows, rated)), list(tables(rows)), too_few(rows, split)

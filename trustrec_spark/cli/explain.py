@@ -4,11 +4,11 @@ from contextlib import nullcontext
 
 import click
 
-from trustrec_spark import explain as words
-from trustrec_spark import files
 from trustrec_spark.cli import options
 from trustrec_spark.cli.console import show
-from trustrec_spark.store import Run
+from trustrec_spark.jvm import files
+from trustrec_spark.runs import Run
+from trustrec_spark.runs import explain as words
 
 
 @click.command()

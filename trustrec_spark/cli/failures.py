@@ -2,8 +2,8 @@
 
 import re
 
-from trustrec_spark import session
 from trustrec_spark.errors import RunError
+from trustrec_spark.jvm import process
 
 NO_JVM = "Spark's JVM did not start or was killed, most often for want of memory."
 CAUSES = {
@@ -29,7 +29,7 @@ def one_line(error: Exception, trace: str) -> str | None:
     """The cause and the error's notes, or None for a failure that nobody foresaw."""
     found = (words.format(m[0]) for sign, words in CAUSES.items() if (m := re.search(sign, trace)))
     cause = str(error) if isinstance(error, RunError) else next(found, None)
-    if cause is None and session.has_lost_jvm():  # a call that is cut off can fail in any way
+    if cause is None and process.is_lost():  # a call that is cut off can fail in any way
         cause = NO_JVM
     notes = (note for note in getattr(error, "__notes__", []) if "\n" not in note)
     return cause and " ".join([cause, *notes])

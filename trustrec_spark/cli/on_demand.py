@@ -5,12 +5,12 @@ from collections.abc import Callable
 import click
 from pyspark.sql import DataFrame, SparkSession
 
-from trustrec_spark import files
 from trustrec_spark.cli import options
 from trustrec_spark.cli.console import say
 from trustrec_spark.config.loader import load
 from trustrec_spark.errors import InputError
-from trustrec_spark.store import Run
+from trustrec_spark.jvm import files
+from trustrec_spark.runs import Run
 
 output_option = options.path_option("--output", "A new or empty folder for the Parquet.", True)
 
@@ -38,7 +38,8 @@ def recommend(
     run: str, output: str, config: str | None, assignments: tuple[str, ...], **paths: str | None
 ) -> None:
     """Make lists for the users in these files, known or new, from the run's model."""
-    from trustrec_spark import ingest, on_demand
+    from trustrec_spark import ingest
+    from trustrec_spark.runs import on_demand
 
     def lists(spark: SparkSession) -> DataFrame:
         stored = Run.open(spark, run)
@@ -58,7 +59,7 @@ def recommend(
 @output_option
 def audience(run: str, items: str, top_n: int, output: str) -> None:
     """Find the users who are likeliest to take each item."""
-    from trustrec_spark import on_demand
+    from trustrec_spark.runs import on_demand
 
     _write([run], output, lambda spark: on_demand.audience(Run.open(spark, run), items, top_n))
     say(f"Audiences: {output}")

@@ -8,10 +8,9 @@ from trustrec_spark.cli import options
 from trustrec_spark.cli.console import say
 from trustrec_spark.config.loader import load
 from trustrec_spark.errors import InputError
-from trustrec_spark.explain import labels
-from trustrec_spark.report.summary import held_back
-from trustrec_spark.store import Run
-from trustrec_spark.store.run import REPORT
+from trustrec_spark.runs import Run
+from trustrec_spark.runs.report.summary import held_back
+from trustrec_spark.runs.run import REPORT
 
 STAGES = ("ingest", "shilling", "trust", "pmf", "recommend", "publish")
 NAMED = 5  # items of each action that the summary names
@@ -70,10 +69,10 @@ def summary(run: Run) -> list[str]:
 def _held_back(run: Run) -> list[str]:
     """The largest few of each action, by title."""
     rows, total = held_back(run), run.manifest["rows"]["held_back"]
-    title, lines = labels(run, {row["item"] for row in rows}), []
+    lines = []
     for action, words in ACTIONS.items():
         for row in [row for row in rows if row["action"] == action][:NAMED]:
-            lines.append(f"  {title[row['item']]}: {words.format(**row)}")
+            lines.append(f"  {row['label']}: {words.format(**row)}")
     if total > len(lines):
         lines.append(f"  and {total - len(lines):,} more")
     return [f"In held_back/: {total:,}", *lines] if total else []

@@ -2,23 +2,23 @@
 
 import logging
 import time
-from collections.abc import Mapping
-from dataclasses import replace
-from functools import cache
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark import pmf, recommend, shilling, trust
-from trustrec_spark.blocks.lineage import settled
+from trustrec_spark import shilling
+from trustrec_spark.blocks.lineage import computed, settled
 from trustrec_spark.config import Settings
 from trustrec_spark.config.models import NetworkSettings
 from trustrec_spark.config.shilling import ShillingSettings
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.evaluation import metrics
 from trustrec_spark.evaluation.metrics import Score
-from trustrec_spark.evaluation.rivals import Lists, Mllib
+from trustrec_spark.evaluation.rivals import Lists, Mllib, unpredicted
 from trustrec_spark.evaluation.splits import Split
-from trustrec_spark.schemas import Dataset
+from trustrec_spark.recommend import FittedModel, StoredStages
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +39,14 @@ def evaluate(
     MLlib and given lists are cut at `top_n`, by default that of the first Settings.
     """
     own = next((model for model in models.values() if isinstance(model, Settings)), Settings())
-    conditions: dict[str, Dataset] = {"none": replace(split.train)}  # whose blocks are ours to free
+    conditions: dict[str, Dataset] = {"none": split.train}
     targets: list[int] = []
     if attack is not None:
         conditions[attack.kind], targets = shilling.attack(split.train, attack)
-    history = settled(split.train.events.groupBy("user").agg(F.count("*").alias("history")), "user")
+    history = settled(split.train.pairs.groupBy("user").agg(F.count("*").alias("history")), "user")
     rows, real = [], split.train.facts.users
     for condition, data in conditions.items():
-        stages, first = Stages(data), None
+        stages, first = SharedStages(data), None
         for name, model in models.items():
             if isinstance(model, Lists) and condition != "none":
                 continue
@@ -72,35 +72,37 @@ def evaluate(
     return split.test.sparkSession.createDataFrame(rows, RESULTS).coalesce(1)
 
 
-class Stages:
-    """The stages before the model, computed once for all models that share their settings."""
+class SharedStages:
+    """Fits models to one data set. Those with the same settings share their suspects and trust."""
 
     def __init__(self, data: Dataset) -> None:
         self.data = data
-        self.defended, self.trust = cache(self._defended), cache(self._trust)
+        self._suspects: dict[ShillingSettings, DataFrame | None] = {}
+        self._trust: dict[tuple[ShillingSettings, NetworkSettings], DataFrame] = {}
 
-    def _defended(self, settings: ShillingSettings) -> Dataset:
-        if settings.rule == "none" and self.data.labels.isEmpty():
-            return self.data
-        suspects = shilling.find_suspects(self.data, settings)
-        return self.data.without(suspects)
-
-    def _trust(self, defence: ShillingSettings, network: NetworkSettings) -> DataFrame:
-        return settled(trust.compute_trust(self.defended(defence), network), "truster")
+    @contextmanager
+    def fitted(self, settings: Settings) -> Iterator[FittedModel]:
+        defence, network = settings.shilling, (settings.shilling, settings.network)
+        stored = StoredStages(self._suspects.get(defence), trust=self._trust.get(network))
+        with closing(FittedModel(self.data, settings, stored)) as fitted:
+            if defence not in self._suspects and defence.rule != "none":
+                self._suspects[defence] = computed(fitted.suspects.frame())
+            if network not in self._trust:
+                self._trust[network] = computed(fitted.trust.frame())
+            yield fitted
 
 
 def _outputs(
-    split: Split, stages: Stages, settings: Settings, targets: list[int]
+    split: Split, stages: SharedStages, settings: Settings, targets: list[int]
 ) -> tuple[DataFrame, DataFrame, list[Score]]:
     """The real users' lists, the test rows with predictions, and the targets' mean prediction."""
-    data = stages.defended(settings.shilling)
-    network = stages.trust(settings.shilling, settings.network)
-    model, real = pmf.fit(data, network, settings), split.train.facts.users
-    lists = recommend.recommend(data, network, model, settings).select("user", "item", "rank")
-    lists, found = settled(lists.where(F.col("user") < real), "user"), []
-    if targets:
-        pairs = split.train.users.select("user", F.explode(F.lit(targets)).alias("item"))
-        pushed = recommend.predict(data, network, model, settings, pairs, dense=True)
-        mean = pushed.agg(F.avg("prediction")).collect()[0][0]
-        found.append(Score("all", real, "target_prediction", mean))
-    return lists, recommend.predict(data, network, model, settings, split.test, dense=True), found
+    real, found = split.train.facts.users, []
+    with stages.fitted(settings) as fitted:
+        lists = fitted.lists.frame().select("user", "item", "rank")
+        lists = computed(lists.where(F.col("user") < real))
+        if targets:
+            pairs = split.train.users.select("user", F.explode(F.lit(targets)).alias("item"))
+            mean = fitted.predict(pairs).agg(F.avg("prediction")).collect()[0][0]
+            found.append(Score("all", real, "target_prediction", mean))
+        has_ratings = fitted.facts.predicts_ratings
+        return lists, fitted.predict(split.test) if has_ratings else unpredicted(split), found

@@ -12,10 +12,10 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from trustrec_spark import files
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.errors import InputError
 from trustrec_spark.evaluation.splits import Split
+from trustrec_spark.jvm import files
 
 _PARAMETERS = ("rank", "maxIter", "regParam", "implicitPrefs", "alpha", "nonnegative", "seed")
 
@@ -27,7 +27,7 @@ class Lists:
     frame: DataFrame
 
     def outputs(self, split: Split, k: int) -> tuple[DataFrame, DataFrame]:
-        return settled(self.frame.where(F.col("rank") <= k), "user"), _unpredicted(split)
+        return settled(self.frame.where(F.col("rank") <= k), "user"), unpredicted(split)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Mllib:
             context.setCheckpointDir(None)
 
     def _outputs(self, split: Split, k: int) -> tuple[DataFrame, DataFrame]:
-        events, rated = split.train.events, split.train.facts.explicit
+        events, rated = split.train.pairs, split.train.facts.explicit
         implicit = self.parameters.get("implicitPrefs")
         if implicit is False:
             ranker = rater = self._fit(events, "rating", False)
@@ -69,7 +69,7 @@ class Mllib:
                 events, "coalesce(rating, 1)" if rated else "coalesce(quantity, 1)", True
             )
             rater = self._fit(events, "rating", False) if rated and implicit is None else None
-        predicted = _unpredicted(split)
+        predicted = unpredicted(split)
         if rater:  # MLlib has no prediction for an unknown user or item
             mean = events.agg(F.avg("rating")).collect()[0][0]
             predicted = rater.transform(split.test).withColumn(
@@ -82,6 +82,8 @@ class Mllib:
     def _fit(self, events: DataFrame, value: str, implicit: bool) -> Any:
         from pyspark.ml.recommendation import ALS
 
+        from trustrec_spark.jvm.ml import check_parameters
+
         rows = events.selectExpr("user", "item", f"float({value}) AS rating").dropna()
         cores = events.sparkSession.sparkContext.defaultParallelism
         own: dict[str, Any] = {
@@ -93,7 +95,7 @@ class Mllib:
         own |= self.parameters | {"implicitPrefs": implicit}
         try:
             als = ALS(**own)
-            als._transfer_params_to_java()
+            check_parameters(als)
         except (TypeError, PySparkException) as error:
             raise InputError(f"mllib: {error}") from None
         return als.fit(rows)
@@ -101,7 +103,7 @@ class Mllib:
 
 def _unseen(model: Any, split: Split, k: int) -> DataFrame:
     """MLlib lists what a user has too, so each is asked for about that many items more."""
-    seen = split.train.events.select("user", "item")
+    seen = split.train.pairs.select("user", "item")
     counts = seen.join(split.test, "user", "left_semi").groupBy("user").count()
     asked = counts.selectExpr("user", f"int(pow(4, ceil(log(4, greatest(count + {k}, 64))))) AS n")
     lengths = [row.n for row in asked.select("n").distinct().collect()] or [k]
@@ -114,5 +116,5 @@ def _unseen(model: Any, split: Split, k: int) -> DataFrame:
     return ranked.where(F.col("rank") <= k)
 
 
-def _unpredicted(split: Split) -> DataFrame:
+def unpredicted(split: Split) -> DataFrame:
     return split.test.withColumn("prediction", F.lit(None).cast("double"))

@@ -3,29 +3,28 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from trustrec_spark.blocks.lineage import settled
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.errors import InputError
-from trustrec_spark.ingest import history, ids
-from trustrec_spark.ingest.merge import pseudo_rating
-from trustrec_spark.ingest.sizing import Size
-from trustrec_spark.schemas import Dataset
+from trustrec_spark.ingest import ids
+from trustrec_spark.ingest.sizing import TableSize
+from trustrec_spark.schemas import PURCHASE, RATING, REFUND
 
 TEST_SHARE, NEWCOMER_SHARE = 0.2, 0.05
 TIME_STEPS = 100_000  # the cut is found on a histogram of this many steps
 PAIR = ["user", "item"]
-Scaling = Literal["log", "linear"]
 
 
 @dataclass(frozen=True)
 class Split:
     train: Dataset
-    test: DataFrame  # EVENTS; no pair is in both parts, unless repeats were asked for
+    test: DataFrame  # PAIRS; none is in both parts, unless repeats were asked for
 
 
 def random_split(data: Dataset, seed: int = 0, newcomers: float = NEWCOMER_SHARE) -> Split:
@@ -35,11 +34,11 @@ def random_split(data: Dataset, seed: int = 0, newcomers: float = NEWCOMER_SHARE
         return F.pmod(F.xxhash64(F.lit(seed), *keys), F.lit(1_000_000)) < share * 1_000_000
 
     held = drawn(TEST_SHARE, "user", "item") | drawn(newcomers, "user")
-    log = data.history and data.history.where(F.col("user").isNull() | ~held)
-    return _checked(_part(data, data.events.where(~held), log), data.events.where(held))
+    train = data.with_events(data.events.where(F.col("user").isNull() | ~held))
+    return _checked(train, data.pairs.where(held))
 
 
-def last_split(data: Dataset, scaling: Scaling = "log") -> Split:
+def last_split(data: Dataset) -> Split:
     """Holds out the pairs that each user added last, if that user has earlier ones.
 
     The user's history ends there too, so later repeats of earlier pairs do not count.
@@ -47,32 +46,17 @@ def last_split(data: Dataset, scaling: Scaling = "log") -> Split:
     _times(data, "--split last")
     user = Window.partitionBy("user")
     last = F.when(F.max("time").over(user) > F.min("time").over(user), F.max("time").over(user))
-    marked = settled(
-        data.events.withColumn("held", F.coalesce(F.col("time") == last, F.lit(False))), "user"
-    )
-    events, test = (marked.where(side).drop("held") for side in ("NOT held", "held"))
-    if data.history is None:
-        return _checked(_part(data, events, None), test)
+    marked = data.pairs.withColumn("held", F.col("time") == last)
+    test = settled(marked.where("held").drop("held"), "user")
     ends = test.selectExpr("user AS whose", "item AS what", "time AS cut")
-    bought = f"item = what AND kind IN ({history.PURCHASE}, {history.REFUND})"
-    log = data.history.join(
-        ends, F.expr(f"user = whose AND (time >= cut OR {bought})"), "left_anti"
-    )
-    sums = (
-        log.where(F.col("kind") == history.PURCHASE)
-        .groupBy(PAIR)
-        .agg(F.sum("quantity").alias("sum"))
-    )
-    earlier = F.expr("float(IF(quantity IS NULL OR sum IS NULL, NULL, least(quantity, sum)))")
-    events = events.join(sums, PAIR, "left").withColumn("quantity", earlier).drop("sum")
-    events = _rescaled(events, events, data, scaling)
-    return _checked(_part(data, events, log), _rescaled(test, events, data, scaling))
+    of_the_pair = f"item = what AND kind IN ({RATING}, {PURCHASE}, {REFUND})"
+    later = F.expr(f"user = whose AND (time >= cut OR {of_the_pair})")
+    return _checked(data.with_events(data.events.join(ends, later, "left_anti")), test)
 
 
 def time_split(
     data: Dataset,
     read_before: Callable[[int], Dataset],
-    scaling: Scaling = "log",
     cut: int | None = None,
 ) -> Split:
     """Holds out the pairs from the epoch second `cut` on, or else the latest fifth.
@@ -84,7 +68,7 @@ def time_split(
     if cut is None:
         width = (last - first) // TIME_STEPS + 1
         step = F.floor((F.col("time") - first) / width)
-        steps, counts = np.array(sorted(data.events.groupBy(step).count().dropna().collect())).T
+        steps, counts = np.array(sorted(data.pairs.groupBy(step).count().dropna().collect())).T
         earlier = np.searchsorted(counts.cumsum(), (1 - TEST_SHARE) * counts.sum())
         cut = int(first + width * steps[min(earlier + 1, len(steps) - 1)])
     if not first < cut <= last:
@@ -93,13 +77,11 @@ def time_split(
         )
         raise InputError(f"The cut needs events on both sides, and they run from {days}.")
     train = read_before(cut)
-    test = data.events.join(train.events, PAIR, "left_anti")
-    return _checked(train, _rescaled(test, train.events, data, scaling))
+    test = data.pairs.join(train.pairs, PAIR, "left_anti")
+    return _checked(train, test)
 
 
-def given_split(
-    data: Dataset, held: Dataset, scaling: Scaling = "log", repeats: bool = False
-) -> Split:
+def given_split(data: Dataset, held: Dataset, repeats: bool = False) -> Split:
     """Trains on all of `data`, and tests on the events of `held`, which has a numbering of its own.
 
     Its unknown users and items join `data` with no events. Pairs that `data` has too are left out
@@ -110,8 +92,10 @@ def given_split(
         named = _with_text_ids(getattr(held, f"{side}s"), side).select(side, f"{side}_id")
         theirs[side] = known[side].attach(named, f"{side}_id", "old", "left")
     users, items = ([ids.Mention("test", theirs[s].where("old IS NULL"), f"{s}_id")] for s in PAIR)
-    test = held.events
-    for side, added in zip(PAIR, ids.number(users, items, Size.of(held.facts.events)), strict=True):
+    test = held.pairs
+    for side, added in zip(
+        PAIR, ids.number(users, items, TableSize.of(held.facts.events)), strict=True
+    ):
         if added.size == getattr(held.facts, f"{side}s"):
             raise InputError(f"No {side} of the test set is in the input. Write their ids alike.")
         size, numbers = known[side].size, added.attach(theirs[side], f"{side}_id", "new", "left")
@@ -123,9 +107,9 @@ def given_split(
             facts = data.facts.model_copy(update={f"{side}s": size + added.size})
             changes: dict[str, Any] = {f"{side}s": settled(table, side), "facts": facts}
             data = replace(data, **changes)
-    test = test.select(*data.events.columns)
-    test = test if repeats else test.join(data.events, PAIR, "left_anti")
-    return _checked(data, _rescaled(test, data.events, data, scaling))
+    test = test.select(*data.pairs.columns)
+    test = test if repeats else test.join(data.pairs, PAIR, "left_anti")
+    return _checked(data, test)
 
 
 def _with_text_ids(table: DataFrame, side: str) -> DataFrame:
@@ -139,31 +123,11 @@ def _times(data: Dataset, option: str) -> tuple[int, int]:
     return data.facts.time_range
 
 
-def _rescaled(events: DataFrame, train: DataFrame, data: Dataset, scaling: Scaling) -> DataFrame:
-    """Pseudo-ratings are relative to the largest quantity in the training part."""
-    if data.facts.explicit:
-        return events
-    largest = train.agg(F.max(F.coalesce("quantity", F.lit(1.0)))).collect()[0][0]
-    return events.withColumn("rating", pseudo_rating(largest, scaling))
-
-
-def _part(data: Dataset, events: DataFrame, log: DataFrame | None) -> Dataset:
-    """The data with these events and this history, and with facts that are true of them."""
-    events, facts = settled(events, "user"), {}
-    count, *times = events.selectExpr("count(*)", "min(time)", "max(time)").collect()[0]
-    if log is not None:
-        log = settled(log, "user", "basket")
-        bought = log.where(f"kind = {history.PURCHASE} AND user IS NOT NULL")
-        repeats = bought.selectExpr("count(*) - count(DISTINCT user, item)").collect()[0][0]
-        facts = history.facts(log)[0] | {"repeats": repeats}
-    facts |= {
-        "events": count,
-        "time_range": history.time_range(*times, *facts.get("time_range") or ()),
-    }
-    return replace(data, events=events, history=log, facts=data.facts.model_copy(update=facts))
-
-
 def _checked(train: Dataset, test: DataFrame) -> Split:
+    """Pseudo-ratings are relative to the largest quantity in the training part."""
+    if not train.facts.explicit:
+        rating = train.facts.pseudo_rating(F.expr("double(coalesce(quantity, 1))"), F.log1p)
+        test = test.withColumn("rating", rating.cast("float"))
     test = settled(test, "user")
     if train.facts.events == 0 or test.isEmpty():
         raise InputError("There are too few events to split into a training and a test part.")

@@ -15,13 +15,13 @@ _INSTEAD = {
 }
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
 
 
-def summary(results: Sequence[Row], rated: bool) -> Iterator[Table]:
+def summary(results: Sequence[Row], rated: bool) -> Iterator[TextTable]:
     """The few metrics that matter, and the first model's lead over each of the others."""
     group = "with history" if any(row.group == "with history" for row in results) else "all"
     rows = [r for r in results if r.group == group and (rated or not r.metric.startswith("rmse"))]
@@ -42,7 +42,7 @@ def summary(results: Sequence[Row], rated: bool) -> Iterator[Table]:
     ]
     if leads:
         first = results[0].model
-        yield Table(
+        yield TextTable(
             f"The lead of {first}", ["over", "in", "lead", "95% interval", f"{first} is"], leads
         )
 
@@ -58,19 +58,19 @@ def too_few(results: Sequence[Row], split: str) -> str | None:
     )
 
 
-def tables(results: Sequence[Row]) -> Iterator[Table]:
+def tables(results: Sequence[Row]) -> Iterator[TextTable]:
     """Every metric, for each kind of user."""
     for group in dict.fromkeys(row.group for row in results):
         rows = [row for row in results if row.group == group and not row.metric.endswith("_lead")]
         yield _table(f"{group.capitalize()}: {rows[0].users:,} test users", rows)
 
 
-def _table(title: str, rows: Sequence[Row]) -> Table:
+def _table(title: str, rows: Sequence[Row]) -> TextTable:
     """A row per model and attack, and a column per metric."""
     metrics = list(dict.fromkeys(row.metric for row in rows))
     cells = {(row.model, row.attack, row.metric): _cell(row) for row in rows}
     labels = ["model", "attack"] if any(row.attack != "none" for row in rows) else ["model"]
-    return Table(
+    return TextTable(
         title,
         [*labels, *metrics],
         [
@@ -80,7 +80,7 @@ def _table(title: str, rows: Sequence[Row]) -> Table:
     )
 
 
-def as_text(table: Table) -> list[str]:
+def as_text(table: TextTable) -> list[str]:
     lines = [table.header, *table.rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return [table.title, *("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines), ""]

@@ -30,7 +30,7 @@ def choose(sample: Sample, source: Input) -> Places:
         may_ask = role in kind.required or (sample.is_named and not source.export)
         if may_ask and (found := rivals.ask_for(role, sample, places, source)) is not None:
             places[role] = [found]
-    if "event_type" in places and "event_type" not in source.told:
+    if "event_type" in places and "event_type" not in source.set_columns:
         rivals.ask_beside_status(sample, places, source)
     for role in (role for role in kind.required if role not in places):
         if not source.is_open(role) or not sample.spare(places):
@@ -47,24 +47,24 @@ def taken(sample: Sample, places: Places) -> str:
 
 
 def _free(places: Places, source: Input) -> list[str]:
-    return [role for role in source.kind.roles if role not in places | source.told]
+    return [role for role in source.kind.roles if role not in places | source.set_columns]
 
 
 def _told(sample: Sample, source: Input) -> Places:
     """The item's id may be its title as well. No other column has two roles."""
     names, width, places = sample.names or [], len(sample.columns), Places()
-    for role, alternatives in source.told.items():
-        for told in () if alternatives == ("none",) else alternatives:
-            found = [i for i, name in enumerate(names) if name == told]
-            found = found or [i for i, name in enumerate(names) if fold(name) == fold(told)]
-            found = [int(told) - 1] if told.isdecimal() else found
+    for role, alternatives in source.set_columns.items():
+        for wanted in () if alternatives == ("none",) else alternatives:
+            found = [i for i, name in enumerate(names) if name == wanted]
+            found = found or [i for i, name in enumerate(names) if fold(name) == fold(wanted)]
+            found = [int(wanted) - 1] if wanted.isdecimal() else found
             if len(found) != 1 or not 0 <= found[0] < width:
                 shown = ", ".join(names[:30]) or sample.row()
-                cause = f"the {role} is set to {told!r}, which is not exactly one of: {shown}"
+                cause = f"the {role} is set to {wanted!r}, which is not exactly one of: {shown}"
                 raise source.error(cause, f"columns.{role}=POSITION (from 1 to {width})")
             if found[0] not in sample.spare(places) and role != "title":
                 raise source.error(
-                    f"column {told} is set twice", f"columns.{role}=NAME_OR_POSITION"
+                    f"column {wanted} is set twice", f"columns.{role}=NAME_OR_POSITION"
                 )
             places.setdefault(role, []).append(found[0])
     return places
@@ -116,7 +116,7 @@ def _by_name(places: Places, sample: Sample, source: Input) -> None:
             places[role] = found[:1]
     if len(kind.ids) == 1 and kind.ids[0] not in places and 0 in sample.spare(places) and names[0]:
         places[kind.ids[0]] = [0]
-    quantity = places.get("quantity", []) if "quantity" not in source.told else []
+    quantity = places.get("quantity", []) if "quantity" not in source.set_columns else []
     if quantity and fold(names[quantity[0]]) == "weight" and _is_heaviness(sample, places):
         cause = f"{sample.shown(quantity)} could be how much was bought, or how heavy the item is"
         source.ask(cause, *sample.answers("quantity", quantity), ("columns.quantity", "none"))
@@ -137,12 +137,12 @@ def _by_position(places: Places, sample: Sample, source: Input) -> None:
     kind, columns, width = source.kind, sample.columns, len(sample.columns)
     if source.name == "item list" and width > 1 and len(columns[0]) == 1:
         raise source.error(f"its one line is {sample.row()}. Put each id on its own line")
-    places_were_told = any(told != ("none",) for told in source.told.values())
+    places_were_set = any(wanted != ("none",) for wanted in source.set_columns.values())
     pairs, first = len(kind.ids) > 1, 0
     ring = source.name == "trust" and width == 3 and len(set(columns[2])) <= 10
     if (
         pairs
-        and kind.ids[0] not in source.told
+        and kind.ids[0] not in source.set_columns
         and width > 2
         and not ring
         and _counts_rows(columns)
@@ -159,7 +159,7 @@ def _by_position(places: Places, sample: Sample, source: Input) -> None:
         and "timestamp" in _free(places, source)
         and mostly(_is_small, columns[-1])
     )
-    if pairs and crowded and kind.value not in source.told:
+    if pairs and crowded and kind.value not in source.set_columns:
         role = kind.value or kind.ids[1]
         found = [i for i in sample.spare(places) if i >= first + 2 and i not in times] or [
             width - 1
@@ -169,10 +169,10 @@ def _by_position(places: Places, sample: Sample, source: Input) -> None:
     for position, role in enumerate(kind.roles, first):
         if role == "timestamp":
             times = [i for i in times if i in sample.spare(places)]
-            if len(times) > 1 and role not in source.told:
+            if len(times) > 1 and role not in source.set_columns:
                 cause = f"{sample.shown(times, 'and')} could each be the timestamp"
                 source.ask(cause, *sample.answers(role, times))
-            position = times[0] if times else width if places_were_told else position
+            position = times[0] if times else width if places_were_set else position
         elif role in kind.named_only or position in times or (role == "categories" and width != 3):
             continue
         if role in _free(places, source) and position in sample.spare(places):
@@ -189,7 +189,7 @@ def _counts_rows(columns: list[list[str]]) -> bool:
 def _stop_if_wide(sample: Sample, source: Input) -> None:
     """A matrix with a column for each item, or each user's items along one line."""
     kind, (names, columns) = source.kind, sample
-    if len(kind.ids) < 2 or kind.ids[1] in source.told or len(columns) < 4:
+    if len(kind.ids) < 2 or kind.ids[1] in source.set_columns or len(columns) < 4:
         return
     if names and source.candidates(kind.ids[1], names):
         return

@@ -1,21 +1,25 @@
 """The checked inputs, numbered and merged into a Dataset."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from trustrec_spark import schemas, threads
-from trustrec_spark.blocks.data import grid_for
+from trustrec_spark import schemas
 from trustrec_spark.config.inputs import InputSettings
-from trustrec_spark.ingest import descriptions, history, ids, merge, questions, sense
+from trustrec_spark.data.dataset import Dataset, Layout
+from trustrec_spark.data.pairs import Counts, MergedEvents, events_frame, scatter_events
+from trustrec_spark.errors import InputError
+from trustrec_spark.ingest import descriptions, history, ids, questions, sense
 from trustrec_spark.ingest.flaws import NO_CUSTOMER, ONLY_COUNTED, SELF_LINK, ZERO_WEIGHT
 from trustrec_spark.ingest.ids import Mention, Numbering
+from trustrec_spark.ingest.links import merged_links
 from trustrec_spark.ingest.rows import Rows
-from trustrec_spark.ingest.sizing import Size
-from trustrec_spark.schemas import Layout, empty
+from trustrec_spark.ingest.sizing import TableSize
+from trustrec_spark.jvm import threads
+from trustrec_spark.schemas import empty
 
 EVENT_INPUTS = ("ratings", "purchases")
 _UNKNOWN = "not a known user"
@@ -27,9 +31,9 @@ def assemble(
     settings: InputSettings,
     before: int | None,
     extract: bool,
-) -> schemas.Dataset:
+) -> Dataset:
     """`inputs` holds ratings or purchases, and any others. The result reads no input again."""
-    size = Size.of(sum(rows.total for rows in inputs.values()))
+    size = TableSize.of(sum(rows.total for rows in inputs.values()))
     users, items = _number(inputs, size)
     used = {}
     for name, rows in inputs.items():
@@ -47,41 +51,53 @@ def assemble(
         inputs = inputs | {"labels": _of_known_users(inputs["labels"], users)}
         labels = inputs["labels"].kept.groupBy("user").agg((F.max("value") > 0).alias("fake"))
         used["labels"] = labels.count()
-    (events, log, merged, facts), (links, used["trust"]), rejected = threads.together(
-        lambda: _events(inputs, users, items, settings, extract),
+    items_table = partial(
+        descriptions.items,
+        inputs.get("items"),
+        [_with_guests(inputs[name]) for name in EVENT_INPUTS if name in inputs],
+        items,
+    )
+    (events, counts), (links, link_facts), rejected, described = threads.together(
+        lambda: _events(inputs, users, items, Layout.of(settings)),
         lambda: _links(spark, inputs.get("trust"), users),
         lambda: _rejected(spark, inputs),
+        items_table,
     )
+    if not counts.pairs and not extract:
+        raise _nothing_left(inputs, counts)
     if "ratings" in inputs and before is None and not extract:
-        sense.check_unseen(inputs["ratings"], merged["ratings"], users, items)
-    return schemas.Dataset(
+        sense.check_unseen(inputs["ratings"], counts.rated, users, items)
+    used |= {"ratings": counts.rated, "purchases": counts.bought, "trust": link_facts["links"]}
+    browsing = counts.browsing
+    if "ratings" not in inputs and not counts.kinds[schemas.PURCHASE]:
+        used["purchases"], browsing = counts.pairs, 0
+    facts = schemas.DataFacts(
+        users=users.size,
+        items=items.size,
+        explicit=counts.ratings > 0,
+        scale=inputs["ratings"].understood.get("scale", (0, 1)) if counts.ratings else (0, 1),
+        scaling=settings.purchases.scaling,
+        sources={
+            name: rows.facts(used[name], browsing if name == "purchases" else 0)
+            for name, rows in inputs.items()
+        },
+        **link_facts,
+        **counts.as_facts(),
+    )
+    return Dataset(
         users=descriptions.users(inputs.get("users"), users),
-        items=descriptions.items(
-            inputs.get("items"),
-            [_with_guests(inputs[n]) for n in EVENT_INPUTS if n in inputs],
-            items,
-        ),
-        events=events,
+        items=described,
+        events=events_frame(events.rows),
         links=links,
         labels=labels,
         rejected=rejected,
-        ignored=events.limit(0),
-        history=log,
+        facts=facts,
         layout=Layout.of(settings),
-        facts=schemas.DataFacts(
-            users=users.size,
-            items=items.size,
-            links=used["trust"],
-            sources={
-                name: rows.facts((used | merged)[name], merged["browsing"] * (name == "purchases"))
-                for name, rows in inputs.items()
-            },
-            **facts,
-        ),
+        on_blocks=events,
     )
 
 
-def _number(inputs: dict[str, Rows], size: Size) -> tuple[Numbering, Numbering]:
+def _number(inputs: dict[str, Rows], size: TableSize) -> tuple[Numbering, Numbering]:
     """Everyone in a usable row is known, and so are both ends of a link that says nothing."""
     users, items = list[Mention](), list[Mention]()
     for name, rows in inputs.items():
@@ -110,63 +126,60 @@ def _with_guests(rows: Rows) -> DataFrame:
 
 
 def _events(
-    inputs: dict[str, Rows],
-    users: Numbering,
-    items: Numbering,
-    settings: InputSettings,
-    extract: bool,
-) -> tuple[DataFrame, DataFrame | None, dict[str, int], dict[str, Any]]:
-    """The events, the history, the rows used of each input, and the facts that describe them."""
-    votes = log = net = None
-    size = Size.of(sum(rows.total for rows in inputs.values()))
-    scale, given = (0, 1), [inputs[name] for name in EVENT_INPUTS if name in inputs]
+    inputs: dict[str, Rows], users: Numbering, items: Numbering, layout: Layout
+) -> tuple[MergedEvents, Counts]:
+    """The ratings and the purchases as one table on blocks, where they stay for the whole run."""
+    parts = []
     if rows := inputs.get("ratings"):
-        votes = items.attach(users.attach(rows.kept, "user_id", "user"), "item_id", "item")
-        scale = rows.understood.get("scale", scale)
+        numbered = items.attach(users.attach(rows.kept, "user_id", "user"), "item_id", "item")
+        parts.append(
+            numbered.selectExpr(
+                "user",
+                "item",
+                f"tinyint({schemas.RATING}) AS kind",
+                "double(value)",
+                "double(time)",
+                "bigint(NULL) AS basket",
+            )
+        )
     if rows := inputs.get("purchases"):
-        log = items.attach(
-            users.attach(_with_guests(rows), "user_id", "user", "left"), "item_id", "item"
-        )
-        log = history.once_each(log, rows.understood["columns"])
-        log = size.settled(history.with_basket(log), "user", "basket")
-        net = history.net(log, rows.understood["columns"].get("event_type", ""))
-    total, spark = sum(rows.usable for rows in given), users.table.sparkSession
-    grid = grid_for(spark, total, users.size, items.size, Layout.of(settings))
-    (events, totals), (facts, browsing) = threads.together(
-        lambda: merge.events(grid, votes, net), lambda: history.facts(log) if log else ({}, 0)
+        columns = rows.understood["columns"]
+        numbered = users.attach(_with_guests(rows), "user_id", "user", "left")
+        numbered = history.once_each(items.attach(numbered, "item_id", "item"), columns)
+        parts.append(history.as_events(numbered, columns.get("event_type", "")))
+    entries = sum(inputs[name].usable for name in (*EVENT_INPUTS, "trust") if name in inputs)
+    grid = layout.grid(users.table.sparkSession, entries, users.size, items.size)
+    events = scatter_events(grid, reduce(DataFrame.union, parts), "purchases" in inputs)
+    grid.disown(events)  # so that no input is ever read again
+    merged = MergedEvents.of(events, users.size, by_browsing=False)
+    counts = merged.total()
+    if "ratings" not in inputs and not counts.kinds[schemas.PURCHASE]:
+        merged = MergedEvents.of(events, users.size, by_browsing=True)
+        counts = merged.total()
+    return merged, counts
+
+
+def _nothing_left(inputs: dict[str, Rows], counts: Counts) -> InputError:
+    first = inputs.get("ratings") or inputs["purchases"]
+    reasons = first.rejected | counts.as_facts()["kinds"]
+    found = "".join(f"; {reason}: {count:,}" for reason, count in reasons.items())
+    return first.source.error(
+        f"no rating or purchase is left to learn from ({first.usable:,} usable rows{found})"
     )
-    if log and not votes and "purchase" not in facts["kinds"]:
-        events, totals = merge.events(grid, history.interest(log), None)
-        totals, browsing = totals._replace(bought=totals.rated), 0
-    if not totals.events and not extract:
-        reasons = given[0].rejected | facts.get("kinds", {})
-        counts = "".join(f"; {reason}: {n:,}" for reason, n in reasons.items())
-        raise given[0].source.error(
-            f"no rating or purchase is left to learn from ({given[0].usable:,} usable rows{counts})"
-        )
-    if not totals.ratings:
-        rating = merge.pseudo_rating(totals.largest, settings.purchases.scaling)
-        events = events.withColumn("rating", rating)
-    times = *(totals.time_range or ()), *(facts.get("time_range") or ())
-    facts |= {
-        "events": totals.events,
-        "repeats": totals.repeats,
-        "explicit": totals.ratings > 0,
-        "scale": scale if totals.ratings else (0, 1),
-        "time_range": history.time_range(*times),
-    }
-    used = {"ratings": totals.rated, "purchases": totals.bought, "browsing": browsing}
-    return events, log and history.table(log), used, facts
 
 
-def _links(spark: SparkSession, rows: Rows | None, users: Numbering) -> tuple[DataFrame, int]:
+def _links(
+    spark: SparkSession, rows: Rows | None, users: Numbering
+) -> tuple[DataFrame, dict[str, Any]]:
+    """LINKS, and the facts that describe them."""
     if rows is None:
-        return empty(spark, schemas.LINKS), 0
+        return empty(spark, schemas.LINKS), {"links": 0, "distrust": False}
     ends = users.attach(users.attach(rows.kept, "truster", "source"), "trustee", "target")
-    size = Size.of(rows.usable)
+    size = TableSize.of(rows.usable)
     ends = ends.coalesce(1) if size.small else ends.repartition("source")
-    links = size.settled(merge.links(ends), "truster")
-    return links, links.count()
+    links = size.settled(merged_links(ends), "truster")
+    counts = links.selectExpr("count(*) AS links", "count_if(weight < 0) > 0 AS distrust")
+    return links, counts.collect()[0].asDict()
 
 
 def _rejected(spark: SparkSession, inputs: dict[str, Rows]) -> DataFrame:
@@ -178,7 +191,7 @@ def _rejected(spark: SparkSession, inputs: dict[str, Rows]) -> DataFrame:
                 F.regexp_replace("row", "\0", "").alias("row"),
                 "reason",
             )
-            parts.append(part if rows.is_settled else Size(False).settled(part, "row"))
+            parts.append(part if rows.is_settled else TableSize(False).settled(part, "row"))
     return reduce(DataFrame.union, parts) if parts else empty(spark, schemas.REJECTED)
 
 

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from trustrec_spark.ingest.ids import Numbering
 from trustrec_spark.ingest.kinds import DESCRIPTIONS
 from trustrec_spark.ingest.rows import Rows
-from trustrec_spark.ingest.sizing import Size
+from trustrec_spark.ingest.sizing import TableSize
 from trustrec_spark.ingest.vocabulary import is_named
 from trustrec_spark.schemas import VALUE_SEPARATOR
 
@@ -27,9 +27,10 @@ def items(rows: Rows | None, logs: list[DataFrame], numbering: Numbering) -> Dat
     described = _described(rows, numbering)
     logs = [log for log in logs if set(DESCRIPTIONS) & set(log.columns)]
     if rows is None and logs:
-        found = Size.of(numbering.size).settled(_from_logs(logs, numbering), "number")
+        found = TableSize.of(numbering.size).settled(_from_logs(logs, numbering), "number")
         described = numbering.table.join(found, "number", "left")
-    return described.selectExpr("number AS item", "id AS item_id", *_TYPES)
+    table = described.selectExpr("number AS item", "id AS item_id", *_TYPES)
+    return table if rows is None else TableSize.of(rows.usable).settled(table, "item")
 
 
 def _from_logs(logs: list[DataFrame], numbering: Numbering) -> DataFrame:
@@ -65,7 +66,7 @@ def _described(rows: Rows | None, numbering: Numbering) -> DataFrame:
     if rows.usable > numbering.count(rows.source.name):
         described = _one_row_each(described)
     described = described.withColumn("attributes", F.map_from_entries("attributes"))
-    small = Size.of(rows.usable * 10).small
+    small = TableSize.of(rows.usable * 10).small
     return numbering.table.join(F.broadcast(described) if small else described, "number", "left")
 
 

@@ -13,13 +13,15 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from trustrec_spark import files
 from trustrec_spark.ingest import dialect, nested, sources, text
 from trustrec_spark.ingest.dialect import Dialect
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.rivals import Sample
 from trustrec_spark.ingest.storage import Files
+from trustrec_spark.ingest.understood import Understood
 from trustrec_spark.ingest.values import is_number
+from trustrec_spark.jvm import files
+from trustrec_spark.jvm.process import cloned_session
 from trustrec_spark.schemas import empty
 
 MAX_COLUMNS = 2000
@@ -35,7 +37,7 @@ class Cells:
     rows: DataFrame
     cell: Callable[[int], Column]
     sample: Sample
-    understood: dict[str, Any]
+    understood: Understood
     source: Input
     fields: list[nested.Field] = field(default_factory=list)  # of a typed table; none for text
     small: bool = False  # whether one task is quickest
@@ -57,7 +59,7 @@ def read(spark: SparkSession, given: str | DataFrame, source: Input, joined: boo
         parts = [_from_frame(_json(spark, found, source), source, "JSON lines")]
     else:
         parts = _from_text(spark, found, source, joined)
-    small, count = sum(found.sizes.values()) < _SMALL_BYTES, {"files": len(found.names)}
+    small, count = sum(found.sizes.values()) < _SMALL_BYTES, Understood(files=len(found.names))
     return [replace(part, understood=count | part.understood, small=small) for part in parts]
 
 
@@ -75,7 +77,7 @@ def _from_frame(frame: DataFrame, source: Input, form: str) -> Cells:
     outer = [each for each in outer if each.path != _CORRUPT]
     if not outer:
         raise source.error("it has no columns")
-    asked = [name for names in source.told.values() for name in names]
+    asked = [name for names in source.set_columns.values() for name in names]
     by_element = source.name not in ("users", "items")
     fields = [inner for each in outer for inner in nested.fields(each, asked, by_element)]
     _stop_if_too_wide(len(fields), source)
@@ -122,7 +124,7 @@ def _with_folders(
     if len(keys) > 1:  # Spark would silently read only some of them
         two = files.redact(" and ".join(list(keys.values())[:2]))
         raise source.error(f"{two} lie below different KEY=VALUE folders. Lay them out alike")
-    copy = SparkSession(spark.sparkContext, spark._jsparkSession.cloneSession())
+    copy = cloned_session(spark)
     copy.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")  # as pandas writes times
     copy.conf.set("spark.sql.sources.partitionColumnTypeInference.enabled", "false")  # user_id=007
     reader = files.strict_reader(copy).option("recursiveFileLookup", not any(keys))
@@ -178,7 +180,7 @@ def _from_text(spark: SparkSession, found: Files, source: Input, joined: bool) -
         widths = len(columns), min(mode([len(row) for row in first] or [0]), len(columns) + 20)
         lines_read = text.lines_of(spark, paths, separator, encoding, spanning)
         rows = text.read(_without_headers(lines_read, layout, len(names)), layout, widths, spanning)
-        understood = {"format": "text", "separator": separator, "header": bool(header)}
+        understood: Understood = {"format": "text", "separator": separator, "header": bool(header)}
         understood |= {"encoding": encoding, "joined": spanning}
         understood["title_lines"] = len(list(filter(None, usual.skipped))) - bool(usual.header)
         named = Sample(list(header) if header else None, columns)

@@ -1,7 +1,6 @@
 """What happened in each row of the purchases, and in which basket."""
 
 import re
-from typing import Any
 
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
@@ -11,9 +10,9 @@ from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.rivals import likely_kind
 from trustrec_spark.ingest.values import FLAGS, MISSING, looked_up
 from trustrec_spark.ingest.vocabulary import KIND_WORDS, fold, is_named
-from trustrec_spark.schemas import BROWSED, KINDS, PURCHASE, REFUND, VIEW
+from trustrec_spark.schemas import PURCHASE, REFUND, SHOP_KINDS, VIEW
 
-IGNORE = len(KINDS)
+IGNORE = -1
 MOST_UNKNOWN = 30  # words for a type of event that one stop asks about
 _OF_THE_ORDER = ("user_id", "timestamp", "cancelled", "event_type")
 
@@ -50,9 +49,11 @@ def with_kind(rows: DataFrame, type_name: str, source: Input) -> DataFrame:
         words = dict(KIND_WORDS)
         if is_named(type_name, "bought"):
             words |= {fold(word): "purchase" if flag else "view" for word, flag in FLAGS.items()}
-        words |= {fold(word): told for word, told in getattr(source.settings, "kinds", {}).items()}
+        words |= {fold(word): kind for word, kind in getattr(source.settings, "kinds", {}).items()}
         folded = F.regexp_replace(F.lower(F.col("event_type").cast("string")), r"[^\p{L}\p{N}]", "")
-        named = looked_up(folded, {w: (*KINDS, "ignore").index(k) for w, k in words.items()})
+        named = looked_up(
+            folded, {w: IGNORE if k == "ignore" else SHOP_KINDS.index(k) for w, k in words.items()}
+        )
         kind = F.when(named == PURCHASE, kind).otherwise(named)
     for role in filter(rows.columns.__contains__, ("cancelled", "part_of")):
         is_zero = F.expr(f"string({role})").rlike(r"(?i)^\s*(0([.,]0*)?|false|no)\s*$")
@@ -66,7 +67,7 @@ def ask_about_words(words: list[str], source: Input) -> None:
     """For types of event that have no known meaning."""
     for word in words:
         likely = likely_kind(word)
-        kinds = dict.fromkeys([*filter(None, [likely]), *KINDS, "ignore"])
+        kinds = dict.fromkeys([*filter(None, [likely]), *SHOP_KINDS, "ignore"])
         answers = ((f"kinds.{fold(word)}", kind) for kind in kinds)
         source.ask(
             f"it is not known what the type of event {word!r} means", *answers, likely=bool(likely)
@@ -92,8 +93,8 @@ def once_each(rows: DataFrame, columns: dict[str, str]) -> DataFrame:
     return first.drop("turn").union(rows.where(~is_sale))
 
 
-def with_basket(rows: DataFrame) -> DataFrame:
-    """A basket is a user's order, or else all that the user did in one second.
+def as_events(rows: DataFrame, type_name: str) -> DataFrame:
+    """EVENTS. A basket is a user's order, or else all that the user did in one second.
 
     It is named by the user's id and not their number, so that it is the same in a later extract.
     """
@@ -104,52 +105,12 @@ def with_basket(rows: DataFrame) -> DataFrame:
         f"CASE WHEN {order} IS NOT NULL THEN xxhash64({user}, {order}) "
         f"WHEN time IS NOT NULL AND user IS NOT NULL THEN xxhash64({user}, floor(time)) END"
     )
+    value = refund_value("value", type_name)
     return rows.selectExpr(
-        "user", "item", "floor(time) AS time", "kind", "value", f"{basket} AS basket"
+        "user", "item", "kind", f"{value} AS value", "double(time)", f"{basket} AS basket"
     )
 
 
-def table(rows: DataFrame) -> DataFrame:
-    """HISTORY, from `with_basket`."""
-    return rows.selectExpr("user", "item", "time", "kind", "float(value) AS quantity", "basket")
-
-
-def net(rows: DataFrame, type_name: str) -> DataFrame:
-    """Customers' purchases and refunds, with a refund's `value` below 0.
-
-    A status of "refunded" describes its own basket, so it takes nothing off the pair's others.
-    """
-    rows = rows.where(f"user IS NOT NULL AND kind IN ({PURCHASE}, {REFUND})")
-    value, is_refund = F.col("value"), F.col("kind") == REFUND
-    taken = F.abs(value)
-    if is_status(type_name):
-        basket = Window.partitionBy("user", "item", "basket")
-        bought = F.sum(F.expr(f"IF(kind = {PURCHASE} AND basket IS NOT NULL, value, 0)"))
-        taken = F.when(value < 0, taken).otherwise(F.least(taken, bought.over(basket)))
-    return rows.withColumn("value", F.when(is_refund, -taken).otherwise(value))
-
-
-def interest(rows: DataFrame) -> DataFrame:
-    """Customers' views, carts and wishes, as ratings without a value."""
-    browsed = rows.where(F.col("user").isNotNull() & F.col("kind").isin(*BROWSED))
-    return browsed.selectExpr("user", "item", "double(NULL) AS value", "time")
-
-
-def facts(history: DataFrame) -> tuple[dict[str, Any], int]:
-    """`kinds`, `baskets` and `time_range` as in DataFacts, and customers' rows of browsing."""
-    several = "basket IS NOT NULL AND min(item) < max(item) AS several"
-    each = ("count(*) AS rows", "count(user) AS own", several, "min(time) first", "max(time) last")
-    baskets = history.groupBy("kind", "basket").agg(*map(F.expr, each))
-    totals = ("sum(rows) rows", "sum(own) own", "max(several) several", "min(first) first")
-    found = sorted(baskets.groupBy("kind").agg(*map(F.expr, [*totals, "max(last) last"])).collect())
-    described = {
-        "kinds": {KINDS[row.kind]: row.rows for row in found},
-        "baskets": any(row.several for row in found if row.kind == PURCHASE),
-        "time_range": time_range(*(time for row in found for time in (row.first, row.last))),
-    }
-    return described, sum(row.own for row in found if row.kind not in (PURCHASE, REFUND))
-
-
-def time_range(*times: int | None) -> tuple[int, int] | None:
-    known = [time for time in times if time is not None]
-    return (min(known), max(known)) if known else None
+def refund_value(value: str, type_name: str) -> str:
+    """SQL for an event's `value`. A status of "refunded" cancels its own order, and no other."""
+    return value if is_status(type_name) else f"IF(kind = {REFUND}, -abs({value}), {value})"

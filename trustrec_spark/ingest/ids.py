@@ -4,19 +4,31 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate
+from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.errors import InputError
-from trustrec_spark.ingest.sizing import Size
-from trustrec_spark.schemas import Dataset
+from trustrec_spark.ingest.sizing import TableSize
 
 _FLOATS = ("float", "double")
 BROADCAST_IDS = 1_000_000  # up to this many ids go to every task, so that no table is shuffled
 _POINTED = "^([0-9]+)[.]0$"
 _TWINS = 10  # this many ids written both with and without ".0" are not chance
 _ROW_BITS = 33  # monotonically_increasing_id is the partition, then this many bits of row number
+
+
+class _Group(NamedTuple):
+    """The ids of one side, in one partition of the sort, that the same inputs hold."""
+
+    partition: int
+    is_users: bool
+    inputs: int  # a bit for each
+    ids: int
+    pointed: int  # those that end in ".0"
+    most_rows: list[int]  # of one id, in the ratings and in the purchases
 
 
 @dataclass(frozen=True)
@@ -96,7 +108,9 @@ def written(sql: str, kind: str) -> str:
     return f"string({sql})"
 
 
-def number(users: list[Mention], items: list[Mention], size: Size) -> tuple[Numbering, Numbering]:
+def number(
+    users: list[Mention], items: list[Mention], size: TableSize
+) -> tuple[Numbering, Numbering]:
     """Sorts the distinct ids across partitions, and counts on from each partition's start.
 
     Users and items share one sort, users first, which halves the Spark jobs.
@@ -115,22 +129,27 @@ def number(users: list[Mention], items: list[Mention], size: Size) -> tuple[Numb
     partition = f"int(shiftright(place, {_ROW_BITS}))"
     pointed = F.expr(f"count_if(coalesce(string(user_id), string(item_id)) RLIKE '{_POINTED}')")
     grouped = ordered.groupBy(F.expr(partition), F.isnull("item_id"), "inputs")
-    groups = grouped.agg(F.count("*"), pointed, *map(F.max, counted)).collect()
-    sizes = [0] * (max((group[0] for group in groups), default=0) + 1)
+    found = grouped.agg(F.count("*"), pointed, F.array(*map(F.max, counted))).collect()
+    groups = [_Group(*row) for row in found]
+    sizes = [0] * (max((group.partition for group in groups), default=0) + 1)
     for group in groups:
-        sizes[group[0]] += group[3]
+        sizes[group.partition] += group.ids
     starts = f"array({', '.join(f'{n}L' for n in accumulate(sizes, initial=0))})"
     rank = f"get({starts}, {partition}) + place % {1 << _ROW_BITS}"
 
     def numbering(side: str, first: int) -> Numbering:
         table = ordered.where(f"{side} IS NOT NULL")
         table = table.selectExpr(f"int({rank} - {first}) AS number", f"{side} AS id", *counted)
-        own, counts = [g for g in groups if g[1] == (side == "user_id")], Counter[frozenset[str]]()
-        for _, _, bits, count, *_ in own:
-            counts[frozenset(n for i, n in enumerate(names) if bits >> i & 1)] += count
-        if _TWINS <= sum(group[4] for group in own) <= counts.total() - _TWINS:
+        own = [group for group in groups if group.is_users == (side == "user_id")]
+        counts = Counter[frozenset[str]]()
+        for group in own:
+            counts[frozenset(n for i, n in enumerate(names) if group.inputs >> i & 1)] += group.ids
+        if _TWINS <= sum(group.pointed for group in own) <= counts.total() - _TWINS:
             _stop_if_twinned(table, side)
-        most = {n: max((group[5 + i] for group in own), default=0) for i, n in enumerate(counted)}
+        most = {
+            name: max((group.most_rows[place] for group in own), default=0)
+            for place, name in enumerate(counted)
+        }
         return Numbering(table, counts.total(), counts, most)
 
     of_users = numbering("user_id", 0)
@@ -150,7 +169,7 @@ def _stop_if_twinned(table: DataFrame, side: str) -> None:
 
 
 def _distinct(
-    mentions: list[Mention], side: str, names: list[str], counted: list[str], size: Size
+    mentions: list[Mention], side: str, names: list[str], counted: list[str], size: TableSize
 ) -> DataFrame:
     """Each id once, with a bit in `inputs` for each of the named inputs that holds it."""
     common = _common_type(mentions)

@@ -78,7 +78,7 @@ class Input:
         return self.name in ("pairs", "item list", "lists")
 
     @property
-    def told(self) -> dict[str, tuple[str, ...]]:
+    def set_columns(self) -> dict[str, tuple[str, ...]]:
         """The roles whose columns are set."""
         return self.settings.columns.model_dump(exclude_none=True)
 
@@ -94,8 +94,12 @@ class Input:
         patterns = [fold(self.aliases.get(role, role)), fold(role), *NAMES.get(role, ())]
         if self.kind.ids == (role,):
             patterns.insert(3, "id")
-        told = [name for name in self.told.get(role, ()) if name != "none" and not name.isdecimal()]
-        for pattern in list(map(fold, told)) or patterns:
+        named = [
+            name
+            for name in self.set_columns.get(role, ())
+            if name != "none" and not name.isdecimal()
+        ]
+        for pattern in list(map(fold, named)) or patterns:
             if found := [i for i, name in enumerate(folded) if re.fullmatch(pattern, name)]:
                 return found
         return []

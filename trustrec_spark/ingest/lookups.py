@@ -7,13 +7,13 @@ from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from trustrec_spark.config.inputs import NumberSettings
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.ingest import rows, sources
 from trustrec_spark.ingest.ids import Numbering, written
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.rivals import ENOUGH_ROWS
 from trustrec_spark.ingest.sources import Given
 from trustrec_spark.ingest.vocabulary import fold
-from trustrec_spark.schemas import Dataset
 
 
 def read_pairs(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:

@@ -107,7 +107,7 @@ def ask_about_id(role: str, doubt: str, sample: Sample, places: Taken, source: I
     found = [i for i in sample.spare(places) if _are_ids(sample.columns[i])]
     found = [i for i in found if not mostly(lambda value: "@" in value, sample.columns[i])]
     found = _hinted(role, found, sample) or (found if role == "item_id" else [])
-    if found and role not in source.told:
+    if found and role not in source.set_columns:
         meaning = f"the {role.removesuffix('_id')}, and {doubt}"
         _ask_instead(role, meaning, found, sample, places[role], source)
 

@@ -23,9 +23,10 @@ from trustrec_spark.ingest import (
 )
 from trustrec_spark.ingest.dialect import LONG_LINE
 from trustrec_spark.ingest.kinds import ID_NAME, Input
-from trustrec_spark.ingest.sizing import Size
+from trustrec_spark.ingest.sizing import TableSize
 from trustrec_spark.ingest.storage import reading
 from trustrec_spark.ingest.tables import Table
+from trustrec_spark.ingest.understood import Understood
 
 _CURES = {
     flaws.UNDECODED: "encoding=NAME",
@@ -37,13 +38,13 @@ _EXTRAS = ("title", "categories", "brand", "attributes", "order_id", "kind")
 _LABELS = values.FLAGS | {"fake": 1, "spam": 1, "genuine": 0}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
     """`frame` has the ids, `value`, `time`, any extras, `reason` and, where that is set, `row`."""
 
     source: Input
     frame: DataFrame
-    understood: dict[str, Any]
+    understood: Understood
     usable: int
     rejected: dict[str, int]
     bins: list[scale.Bin]
@@ -138,8 +139,8 @@ def _informed(table: Table) -> Table:
     source = table.source
     for role in table.sample.keys() & {source.kind.value, "timestamp"}:
         orders = times.date_orders(table.sample[role]).keys()
-        told = getattr(source.settings, "date_order", None)
-        unsettled = orders and not told and not orders & {"day-first", "month-first"}
+        date_order = getattr(source.settings, "date_order", None)
+        unsettled = orders and not date_order and not orders & {"day-first", "month-first"}
         if unsettled or not values.present(table.sample[role]):
             table = table.with_examples(role)
     return table
@@ -169,7 +170,7 @@ def _is_numeric(table: Table, role: str) -> bool:
 
 def _check(table: Table, limits: tuple[float, float] | None) -> Rows:
     source, notation, types = table.source, _notation(table), dict(table.rows.dtypes)
-    understood = {"path": source.where, **table.understood, "remarks": []}
+    understood: Understood = {"path": source.where, **table.understood, "remarks": []}
     read = {"value": _value(table, source, notation), "time": F.lit(None).cast("double")}
     if notation.decimal:
         understood["decimal"] = notation.decimal
@@ -201,7 +202,7 @@ def _check(table: Table, limits: tuple[float, float] | None) -> Rows:
         "reason",
         F.when(wanted, row).alias("row"),
     )
-    size = Size(table.small)
+    size = TableSize(table.small)
     rows = Rows(source, frame, understood, 0, {}, [], table)
     if rows.is_settled:  # by user, but guests' rows are spread by their item
         first, last = source.kind.ids[0], source.kind.ids[-1]
@@ -211,7 +212,7 @@ def _check(table: Table, limits: tuple[float, float] | None) -> Rows:
     return _counted(replace(rows, frame=frame), size)
 
 
-def _counted(rows: Rows, size: Size) -> Rows:
+def _counted(rows: Rows, size: TableSize) -> Rows:
     """The rows with their counts and their ratings' bins, and without stray times."""
     horizon, week = int(time.time()) + 2 * times.DAY, 7 * times.DAY
     rating = "IF(reason IS NULL, value, NULL)" if rows.source.name == "ratings" else "double(NULL)"

@@ -26,7 +26,10 @@ def check_events(rows: Rows, users: Numbering, items: Numbering) -> None:
     # Any few words can pass for purchases: an error page, or a pointer to a file.
     prose = understood.get("separator") == " " and len(understood["columns"]) == 2
     for role, numbering in zip(source.kind.ids, (users, items), strict=True):
-        distinct, guessed = numbering.count(source.name), table.guess and role not in source.told
+        distinct, guessed = (
+            numbering.count(source.name),
+            table.guess and role not in source.set_columns,
+        )
         once = distinct >= _NEARLY_ALL * rows.usable > 0
         if guessed and once and (prose or rows.usable >= _ENOUGH_ROWS):
             cause = (

@@ -10,12 +10,12 @@ SMALL_ROWS = 300_000
 
 
 @dataclass(frozen=True)
-class Size:
+class TableSize:
     small: bool
 
     @staticmethod
-    def of(rows: int) -> "Size":
-        return Size(rows < SMALL_ROWS)
+    def of(rows: int) -> "TableSize":
+        return TableSize(rows < SMALL_ROWS)
 
     def gathered(self, frame: DataFrame) -> DataFrame:
         return frame.coalesce(1) if self.small else frame

@@ -10,11 +10,12 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from trustrec_spark import files
 from trustrec_spark.config.inputs import FileSettings
 from trustrec_spark.errors import InputError
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.storage import Files, reading
+from trustrec_spark.jvm import files
+from trustrec_spark.jvm.process import make_active
 
 Given = str | os.PathLike[str] | DataFrame
 TABLE = "table:"
@@ -64,7 +65,7 @@ def from_folder(spark: SparkSession, path: str, form: str, source: Input) -> Dat
 
 @contextmanager
 def _opening(spark: Any, source: Input, cure: str) -> Iterator[None]:
-    spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)  # catalogs go by the thread's
+    make_active(spark)
     try:
         yield
     except (Py4JJavaError, PySparkException) as error:

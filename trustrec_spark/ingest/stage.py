@@ -5,15 +5,17 @@ from functools import reduce
 
 from pyspark.sql import DataFrame, SparkSession
 
-from trustrec_spark import session, threads
+from trustrec_spark import session
 from trustrec_spark.blocks.spark import SparkGrid
 from trustrec_spark.config.inputs import InputSettings
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.errors import InputError
 from trustrec_spark.ingest import questions, rows, sources
 from trustrec_spark.ingest.dataset import EVENT_INPUTS, assemble
 from trustrec_spark.ingest.kinds import DESCRIPTIONS, Input
 from trustrec_spark.ingest.sources import Given
-from trustrec_spark.schemas import DataFacts, Dataset
+from trustrec_spark.jvm import threads
+from trustrec_spark.schemas import DataFacts
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,11 @@ def read(
     earlier = {n: s["understood"] for n, s in extract_of.sources.items()} if extract_of else {}
     named = {}
     for name, each in given.items():
-        told = getattr(settings, name)
+        section = getattr(settings, name)
         if name in EVENT_INPUTS and ("items" in given or extract_of):
-            unread = told.columns.model_copy(update=dict.fromkeys(DESCRIPTIONS, ("none",)))
-            told = told.model_copy(update={"columns": unread})
-        named[name] = Input(name, sources.location(each), told, earlier=earlier.get(name, {}))
+            unread = section.columns.model_copy(update=dict.fromkeys(DESCRIPTIONS, ("none",)))
+            section = section.model_copy(update={"columns": unread})
+        named[name] = Input(name, sources.location(each), section, earlier=earlier.get(name, {}))
     with sources.unchanged(spark, given), questions.asking(named.values()):
         _, loaded = threads.together(
             SparkGrid(spark, 1).each().computed,  # Python's workers start while the files are read

@@ -9,9 +9,9 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from trustrec_spark import files
 from trustrec_spark.ingest.dialect import LONG_LINE
 from trustrec_spark.ingest.kinds import Input
+from trustrec_spark.jvm import files
 
 _UNREADABLE = (
     r"(?:EOF|Zip|FileNotFound|AccessDenied|AccessControl|UnsupportedFileSystem|ParquetDecoding"
@@ -61,8 +61,7 @@ class Files:
     def __init__(self, spark: SparkSession, path: str, source: Input) -> None:
         if not path:
             raise source.error("the path is empty")
-        jvm: Any = spark.sparkContext._jvm
-        self._hadoop, self._source = jvm.org.apache.hadoop, source
+        self._hadoop, self._source = files.hadoop(spark), source
         self._system, location = files.locate(spark, path)
         self._codecs = self._hadoop.io.compress.CompressionCodecFactory(self._system.getConf())
         is_glob = not self._system.exists(location)

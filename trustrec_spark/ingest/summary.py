@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from trustrec_spark.ingest.understood import Understood
 from trustrec_spark.schemas import DataFacts
 
 _SEPARATORS = {"\t": "tabs", " ": "spaces", ",": "commas", ";": "semicolons", "|": "pipes"}
@@ -21,7 +22,7 @@ def describe(facts: DataFacts) -> list[str]:
     return [*lines, f"in all: {sizes}, {facts.links:,} links"]
 
 
-def _layout(understood: dict[str, Any]) -> str:
+def _layout(understood: Understood) -> str:
     parts = [understood["format"]]
     if separator := understood.get("separator"):
         parts = [
@@ -32,16 +33,18 @@ def _layout(understood: dict[str, Any]) -> str:
         parts.append(f"{understood['title_lines']} line(s) of title skipped")
     if understood.get("decimal") == ",":
         parts.append("decimal commas")
-    parts += [f"{understood[k]:,} {k}" for k in ("files", "layouts") if understood.get(k, 1) > 1]
+    counts = {"files": understood.get("files", 1), "layouts": understood.get("layouts", 1)}
+    parts += [f"{count:,} {name}" for name, count in counts.items() if count > 1]
     return ", ".join(parts)
 
 
-def _details(source: dict[str, Any], understood: dict[str, Any]) -> list[str]:
+def _details(source: dict[str, Any], understood: Understood) -> list[str]:
     columns = ", ".join(f"{role} = {column}" for role, column in understood["columns"].items())
     if "time" in understood:
         columns += f" ({understood['time']})"
-    for key in ("attributes", "unread"):
-        if names := understood.get(key):
+    others = {"attributes": understood.get("attributes"), "unread": understood.get("unread")}
+    for key, names in others.items():
+        if names:
             columns += f"; {key}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
     reasons = "; ".join(f"{why}: {n:,}" for why, n in source["rejected_by_reason"].items())
     counts = [

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -13,6 +12,7 @@ from trustrec_spark.ingest.columns import Places, choose, taken
 from trustrec_spark.ingest.formats import Cells
 from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.rivals import Sample
+from trustrec_spark.ingest.understood import Understood
 from trustrec_spark.ingest.values import flags
 
 _ENTRIES = "array<struct<key:string,value:string>>"
@@ -24,7 +24,7 @@ class Table:
 
     rows: DataFrame
     sample: dict[str, list[str]]  # the first values of each role
-    understood: dict[str, Any]
+    understood: Understood
     source: Input  # with the settings of the export that it is, if any
     columns: Sample  # the first values of every column
     places: Places
@@ -61,7 +61,8 @@ def _union(one: Table, other: Table) -> Table:
         t.rows.withColumns({r: F.lit(usual[r]) for r in usual.keys() & sample - t.sample.keys()})
         for t in (one, other)
     )
-    understood = one.understood | {"layouts": one.understood.get("layouts", 1) + 1}
+    understood = one.understood.copy()
+    understood["layouts"] = understood.get("layouts", 1) + 1
     understood["columns"] = other.understood["columns"] | one.understood["columns"]
     understood["joined"] &= other.understood["joined"]
     rows = left.unionByName(right, allowMissingColumns=True)
@@ -73,7 +74,7 @@ def _with_roles(cells: Cells) -> Table:
     source = cells.source.with_header(sample.names or [])
     places = choose(sample, source)
     spare, value = sample.spare(places), source.kind.value
-    if value and value not in places | source.told and sample.is_named and not source.export:
+    if value and value not in places | source.set_columns and sample.is_named and not source.export:
         # In a sorted file, the first rows show one side of a 0/1 column.
         for i in spare:
             if len(flags(sample.columns[i])) == 1 and len(sample.columns[i]) >= 100:
@@ -81,7 +82,7 @@ def _with_roles(cells: Cells) -> Table:
                 places = choose(sample, source)
     placeholders = getattr(source.settings, "placeholders", None) or ()
     picked = {role: _first_filled(cells, own, role, placeholders) for role, own in places.items()}
-    understood = dict(cells.understood)
+    understood = cells.understood.copy()
     if source.name in ("users", "items"):
         attributes = {sample.label(i): i for i in spare if not sample.names or sample.names[i]}
         entries = [F.struct(F.lit(k), cell(i).cast("string")) for k, i in attributes.items()]

@@ -8,8 +8,8 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from trustrec_spark import files
 from trustrec_spark.ingest.dialect import CLOCK, LONG_LINE, MAX_LINE, PADDING, Dialect, records
+from trustrec_spark.jvm import files
 
 UNCLOSED = "a quote is never closed"
 _END = "\x7f"  # a field added to each line, which shows where the line ended and if within quotes

@@ -35,20 +35,20 @@ class Export(Section):
     match_case: bool = False
     purchases: PurchasesSettings
 
-    def settings(self, names: Sequence[str], told: PurchasesSettings) -> PurchasesSettings:
-        """The export's settings for the columns that a file has, under what the user told."""
+    def settings(self, names: Sequence[str], given: PurchasesSettings) -> PurchasesSettings:
+        """The export's settings for the columns that a file has, under what the user given."""
         own, present = self.purchases, {*map(fold, names), "none"}
         columns = {
             role: tuple(name for name in places if fold(name) in present) or None
             for role, places in own.columns.model_dump(exclude_none=True).items()
         }
-        columns |= told.columns.model_dump(exclude_none=True)
-        unset = {key: value for key, value in own if getattr(told, key) is None}
+        columns |= given.columns.model_dump(exclude_none=True)
+        unset = {key: value for key, value in own if getattr(given, key) is None}
         merged = {
             "columns": own.columns.model_copy(update=columns),
-            "kinds": own.kinds | told.kinds,
+            "kinds": own.kinds | given.kinds,
         }
-        return told.model_copy(update=unset | merged)
+        return given.model_copy(update=unset | merged)
 
 
 def fold(name: str) -> str:

@@ -1,5 +1,7 @@
 """A half step of weighted least squares by conjugate gradients."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from trustrec_spark.kernels import Array, Number, Width, compiled, width
@@ -10,30 +12,42 @@ from trustrec_spark.kernels.sparse import Csr, span
 STEPS = 3
 
 
+class LeastSquares(NamedTuple):
+    """The normal equations `(gram + Σ w y yᵀ + ridge·I) x = Σ t y` of each row x of one side."""
+
+    weights: Csr  # w, on the rows y of `others`
+    targets: Array  # t, for each of those entries
+    others: Array
+    gram: Array
+    ridge: Array  # for each row
+
+
 def solve_rows(
-    weights: Csr,
-    targets: Array,
-    others: Array,
-    gram: Array,
-    start: Array,
-    ridge: Array,
-    pull: Array,
-    steps: int = STEPS,
-    tolerance: float = 0.0,
+    problem: LeastSquares, start: Array, pull: Array, steps: int = STEPS, tolerance: float = 0.0
 ) -> Array:
-    """Approach `(gram + Σ w y yᵀ + ridge·I) x = Σ t y + pull` for each row, from `start`.
+    """Approach each row's solution from `start`, with `pull` added to its right-hand side.
 
     With w = c and t = 1 + c this is Hu, Koren and Volinsky's objective, where `gram` is YᵀY over
     all rows of the other side. In its eigenbasis it is diagonal, which makes it free to apply and
     a good preconditioner. A row stops early once its residual has fallen by `tolerance`.
     """
+    weights, targets, others, gram, ridge = problem
     spectrum, basis = np.linalg.eigh(gram.astype(np.float32).astype(np.float64))
     spectrum, basis = np.maximum(spectrum, 0).astype(np.float32), basis.astype(np.float32)
     solved, others = start @ basis, np.matmul(others, basis, out=aligned(*others.shape))
     pull, targets = pull @ basis if pull.any() else pull, targets.astype(np.float32, copy=False)
-    limits, rank = (steps, np.float32(tolerance**2)), width(len(gram))
-    given = weights, targets, others, spectrum[None], solved, ridge.astype(np.float32), pull
-    _conjugate_gradients(*given, *limits, rank)
+    _conjugate_gradients(
+        weights,
+        targets,
+        others,
+        spectrum[None],
+        solved,
+        ridge.astype(np.float32),
+        pull,
+        steps,
+        np.float32(tolerance**2),
+        width(len(gram)),
+    )
     return solved @ basis.T
 
 

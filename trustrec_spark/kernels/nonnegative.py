@@ -3,6 +3,7 @@
 import numpy as np
 
 from trustrec_spark.kernels import Array, Number, Width, compiled, inlined, width
+from trustrec_spark.kernels.implicit_als import LeastSquares
 from trustrec_spark.kernels.lanes import aligned, load, store
 from trustrec_spark.kernels.sparse import Csr
 
@@ -11,16 +12,14 @@ TOLERANCE = 1e-4  # a row is solved once a sweep gains this share of what its fi
 ENTRIES_AT_ONCE = 64  # whose vectors stay in the processor's nearest cache
 
 
-def solve_rows(
-    weights: Csr, targets: Array, others: Array, gram: Array, start: Array, ridge: Array
-) -> Array:
+def solve_rows(problem: LeastSquares, start: Array) -> Array:
     """For each row, the x ≥ 0 that minimises `½ xᵀ(gram + Σ w y yᵀ + ridge·I) x − xᵀ Σ t y`.
 
     This is coordinate descent: each sweep sets one factor after another to its best value.
     """
-    rank, solved = len(gram), np.maximum(start, 0, dtype=np.float32)
-    given = [np.ascontiguousarray(each, np.float32) for each in (targets, others, gram, ridge)]
-    targets, others, gram, ridge = given
+    weights, solved = problem.weights, np.maximum(start, 0, dtype=np.float32)
+    targets, others, gram, ridge = (np.ascontiguousarray(part, np.float32) for part in problem[1:])
+    rank = len(gram)
     _solve(weights, targets, others, gram, ridge, solved, aligned(rank + 1, rank), width(rank))
     return solved
 

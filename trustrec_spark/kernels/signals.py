@@ -1,6 +1,6 @@
 """Sparse signals of the form `weights @ table`, one user at a time and never written out in full.
 
-The weights are a user's own items or their trustees. Each has LANES of them, such as an even
+The weights are a user's own items or their trustees. Each has WEIGHTS of them, such as an even
 weight and some that favour recent events.
 """
 
@@ -11,8 +11,8 @@ from trustrec_spark.kernels.lanes import filled, load, store
 from trustrec_spark.kernels.prefetch import prefetch_entries
 from trustrec_spark.kernels.sparse import Csr, span
 
-LANES = 4
-_WIDTH = (0,) * LANES
+WEIGHTS = 4
+_WIDTH = (0,) * WEIGHTS
 
 
 def best_products(weights: Csr, table: Csr, allowed: Array, barred: Csr, k: int) -> Csr:
@@ -50,9 +50,9 @@ def _best_products(
 
 
 @compiled
-def lane_products(rows: Csr, lanes: Array, table: Csr, at: Csr, width: int) -> Array:
+def weighted_products(rows: Csr, lanes: Array, table: Csr, at: Csr, width: int) -> Array:
     """`weights @ table` at the entries of `at`, for each lane of weights on `rows`."""
-    sums = np.zeros((len(at.columns), LANES), np.float32)
+    sums = np.zeros((len(at.columns), WEIGHTS), np.float32)
     place = np.full(width, -1, np.int32)
     for user in range(len(at.starts) - 1):
         for entry in span(at, user):
@@ -72,8 +72,8 @@ def lane_products(rows: Csr, lanes: Array, table: Csr, at: Csr, width: int) -> A
 @compiled
 def profile_products(rows: Csr, lanes: Array, table: Csr, at: Csr, width: int) -> Array:
     """`weights @ table @ tableᵀ` likewise: each item's row against the user's mean row."""
-    sums = np.zeros((len(at.columns), LANES), np.float32)
-    profile, zero = np.zeros((width, LANES), np.float32), filled(0, _WIDTH)
+    sums = np.zeros((len(at.columns), WEIGHTS), np.float32)
+    profile, zero = np.zeros((width, WEIGHTS), np.float32), filled(0, _WIDTH)
     for user in range(len(at.starts) - 1):
         for entry in span(rows, user):
             weights = load(lanes, entry, _WIDTH)

@@ -4,13 +4,13 @@ from types import SimpleNamespace
 from typing import Any
 
 from pyspark.ml import Estimator, Model
-from pyspark.ml.recommendation import _ALSModelParams, _ALSParams
 from pyspark.ml.util import MLReadable, MLWritable
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import NumericType, StringType
 
 from trustrec_spark.errors import InputError
+from trustrec_spark.jvm.ml import AlsModelParams, AlsParams
 from trustrec_spark.ml import params
 from trustrec_spark.ml.params import (
     ANY_IDS,
@@ -41,7 +41,7 @@ _IGNORED = (
     **dict.fromkeys(_IGNORED, NO_EFFECT),
     rank=f"the number of factors, up to {MOST_FACTORS}",
 )
-class ALS(Estimator, _ALSParams, MLReadable, MLWritable):
+class ALS(Estimator, AlsParams, MLReadable, MLWritable):
     """MLlib's parameters and objectives, and also string and 64-bit ids."""
 
     def __init__(self, **given: Any) -> None:
@@ -56,17 +56,18 @@ class ALS(Estimator, _ALSParams, MLReadable, MLWritable):
         return self.setParams(numUserBlocks=value, numItemBlocks=value)
 
     def _fit(self, dataset: DataFrame) -> "ALSModel":
-        from trustrec_spark.ml.factorising import factorise  # Numba is slow to import
-        from trustrec_spark.models.mllib import MllibObjective
+        from trustrec_spark.als.mllib import MllibObjective
+        from trustrec_spark.ml.factorising import FitPlan, factorise  # Numba is slow to import
 
         require(self, "rank", lambda rank: 1 <= rank <= MOST_FACTORS, f"from 1 to {MOST_FACTORS}")
         for name in ("maxIter", "regParam", "alpha"):
             require(self, name, lambda value: 0 <= value < float("inf"), "at least 0")
         require(self, "coldStartStrategy", lambda s: s.lower() in ("nan", "drop"), "nan or drop")
-        named = ["userCol", "itemCol"] + ["ratingCol"] * bool(self.getRatingCol())
-        rows = dataset.select(*columns(dataset, self, *named), F.lit(1.0))
-        rows = rows.toDF("user", "item", "rating", *["one"] * bool(self.getRatingCol()))
-        for name, field in zip(named, rows.schema.fields, strict=False):
+        named = ["userCol", "itemCol", "ratingCol"]
+        user, item = columns(dataset, self, "userCol", "itemCol")
+        rating = columns(dataset, self, "ratingCol")[0] if self.getRatingCol() else F.lit(1.0)
+        rows = dataset.select(user, item, rating).toDF("user", "item", "rating")
+        for name, field in zip(named, rows.schema.fields, strict=True):
             if not isinstance(
                 field.dataType, NumericType | StringType if name != "ratingCol" else NumericType
             ):
@@ -74,7 +75,8 @@ class ALS(Estimator, _ALSParams, MLReadable, MLWritable):
                 raise InputError(f"{name} is a column of {kind}. Cast it to a number.")
         alpha = self.getAlpha() if self.getImplicitPrefs() else None
         objective = MllibObjective(self.getRegParam(), alpha, self.getNonnegative())
-        factors = factorise(rows, objective, self.getRank(), self.getMaxIter(), self.getSeed())
+        plan = FitPlan(objective, self.getRank(), self.getMaxIter(), self.getSeed())
+        factors = factorise(rows, plan)
         model = ALSModel(self.getRank(), *factors)._resetUid(self.uid)
         model._parent = self.copy()
         return self._copyValues(model)
@@ -89,7 +91,7 @@ class ALS(Estimator, _ALSParams, MLReadable, MLWritable):
 
 @with_setters
 @described(**ANY_IDS, blockSize=NO_EFFECT)
-class ALSModel(Model, _ALSModelParams, MLReadable, MLWritable):
+class ALSModel(Model, AlsModelParams, MLReadable, MLWritable):
     """`userFactors` and `itemFactors` have the columns `id` and `features`."""
 
     def __init__(self, rank: int = 0, userFactors: Any = None, itemFactors: Any = None) -> None:

@@ -9,12 +9,13 @@ import pyarrow as pa
 from pyspark import Broadcast
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
 
-from trustrec_spark.blocks import internals
 from trustrec_spark.blocks.connect import Enclosed
 from trustrec_spark.blocks.frames import Batches, large_tables
 from trustrec_spark.blocks.lineage import without_plan
+from trustrec_spark.jvm import rdds
+from trustrec_spark.jvm.process import is_classic
+from trustrec_spark.jvm.types import arrow_schema, parsed
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.ranking import best_dot_products, products_at, searchable
 from trustrec_spark.kernels.sparse import empty
@@ -32,16 +33,14 @@ class SharedItems(NamedTuple):
 
 
 def share_items(items: DataFrame) -> SharedItems:
-    spark, classic = items.sparkSession, internals.is_classic(items.sparkSession)
+    spark, classic = items.sparkSession, is_classic(items.sparkSession)
     size, width = items.agg(F.count("*"), F.max(F.size("features"))).collect()[0]
     count, parts = 1 + size * 4 * (width or 0) // (PART_BYTES if classic else ENCLOSED_BYTES), []
     for part in range(count):
         some = items.where(F.pmod(F.xxhash64("id"), F.lit(count)) == part) if count > 1 else items
         pieces = some.mapInArrow(_pickled, "rows binary").collect()
         tables = [pickle.loads(row[0]) for row in pieces]
-        parts.append(
-            internals.broadcast(spark.sparkContext, tables) if classic else Enclosed(tables)
-        )
+        parts.append(rdds.broadcast(spark.sparkContext, tables) if classic else Enclosed(tables))
     return SharedItems(items, parts)
 
 
@@ -52,10 +51,10 @@ def best_lists(
     step, sides = 1 if for_users else -1, (users, items.table)
     owner, other = (table.schema["id"].dataType.simpleString() for table in sides[::step])
     entries = f"array<struct<other: {other}, rating: float>>"
-    schema = internals.parsed(f"owner {owner} not null, best {entries}")
-    search = partial(_lists, to_arrow_schema(schema), count, for_users)
+    schema = parsed(f"owner {owner} not null, best {entries}")
+    search = partial(_lists, arrow_schema(schema), count, for_users)
     found = [users.mapInArrow(partial(search, part), schema) for part in items.parts]
-    if len(found) > 1 and not internals.is_classic(users.sparkSession):
+    if len(found) > 1 and not is_classic(users.sparkSession):
         found = list(map(without_plan, found))  # or one request would hold all the parts
     lists, (owner_name, other_name) = reduce(DataFrame.union, found), names[::step]
     if len(found) > 1 or not for_users:

@@ -10,7 +10,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, FloatType, FractionalType, StringType, StructType
 
-from trustrec_spark.blocks.frames import Columns, array_column, scatter, to_frame
+from trustrec_spark.als.loop import Fit, Given, alternate, cut_sides
+from trustrec_spark.als.mllib import MllibObjective
+from trustrec_spark.blocks.frames import Columns, Owners, array_column, scatter, to_frame
 from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.blocks.sizing import Size, available_cores, block_count
 from trustrec_spark.blocks.spark import SparkGrid
@@ -19,8 +21,6 @@ from trustrec_spark.errors import InputError
 from trustrec_spark.kernels import Array, hash_random
 from trustrec_spark.kernels.dense import unit_rows
 from trustrec_spark.kernels.sparse import Csr, from_entries, offsets
-from trustrec_spark.models.als import Fit, Given, alternate, cut_sides
-from trustrec_spark.models.mllib import MllibObjective
 
 SIDES = ("user", "item")
 ROWS_PER_USER, ROWS_PER_ITEM = 30, 100  # guesses, which only decide the number of blocks
@@ -34,22 +34,24 @@ class Keys(NamedTuple):
     faulty: int
 
 
+class FitPlan(NamedTuple):
+    objective: MllibObjective
+    rank: int
+    iterations: int
+    seed: int
+
+
 def factorise(
-    rows: DataFrame,
-    objective: MllibObjective,
-    rank: int,
-    iterations: int,
-    seed: int,
-    blocks: int | None = None,
+    rows: DataFrame, plan: FitPlan, blocks: int | None = None
 ) -> tuple[DataFrame, DataFrame]:
     """The users' and the items' (id, features), from the columns user, item and rating."""
     spark, count = rows.sparkSession, rows.count()
     if not count:
         raise InputError("There are no ratings to fit.")
-    size = Size(count, count // ROWS_PER_USER, count // ROWS_PER_ITEM, rank, top_n=0, reach=0)
+    size = Size(count, count // ROWS_PER_USER, count // ROWS_PER_ITEM, plan.rank, top_n=0, reach=0)
     grid = SparkGrid(spark, blocks or block_count(size, available_cores(spark)))
     keyed = rows.select(*(_key(rows, side) for side in SIDES), F.col("rating").cast("float"))
-    keys, ratings = unzip(_numbered(scatter(grid, keyed, mixed=True)))
+    keys, ratings = unzip(_numbered(scatter(grid, keyed, Owners(mixed=True))))
     counts = np.array(keys.map(_summary).collect())
     if faulty := counts[:, 2].sum():
         raise InputError(
@@ -57,7 +59,7 @@ def factorise(
             "not finite. Drop them first, for example with dataset.dropna()."
         )
     sizes = (counts[:, :2].max(axis=0) * grid.blocks).tolist()
-    fitted = _fit(objective, rank, iterations, seed, sizes, keys, ratings).cache().computed()
+    fitted = _fit(plan, sizes, keys, ratings).cache().computed()
     grid.release_all(keep=[fitted, keys])
     users, items = (
         _with_ids(rows, n, zip_map(partial(_columns, n), keys, fitted), counts) for n in (0, 1)
@@ -97,11 +99,11 @@ def _numbered(rows: Blocked[pa.Table]) -> Blocked[tuple[Keys, Csr]]:
         return [np.searchsorted(own, keys) * blocks + block.index for keys in asked]
 
     def renumber(
-        keys: Keys, ratings: Csr, asked: list[Array], told: list[Array]
+        keys: Keys, ratings: Csr, asked: list[Array], answers: list[Array]
     ) -> tuple[Keys, Csr]:
         numbers = np.zeros(len(keys.items), np.int32)
         numbers[np.argsort(hash_random.owners(keys.items, blocks), kind="stable")] = np.concatenate(
-            told
+            answers
         )
         own = keys._replace(items=np.unique(np.concatenate(asked)))
         return own, ratings._replace(columns=numbers[ratings.columns])
@@ -121,24 +123,23 @@ def _summary(keys: Keys) -> list[int]:
 
 @in_one_task
 def _fit(
-    objective: MllibObjective,
-    rank: int,
-    iterations: int,
-    seed: int,
+    plan: FitPlan,
     sizes: list[int],
     keys: Blocked[Keys],
     ratings: Blocked[Csr],
 ) -> Blocked[Fit]:
     """Every block is padded with empty rows to the height of the fullest."""
-    blocks = keys.grid.blocks
+    blocks, (objective, rank, iterations, seed) = keys.grid.blocks, plan
 
     def padded(own: Csr) -> Csr:
         return own._replace(starts=offsets(np.pad(own.sizes, (0, sizes[0] // blocks - own.height))))
 
     def start(side: int, own: Keys) -> Array:
         ids = own.items if side else own.users
-        lots = (hash_random.hashes(ids ^ np.int64(seed), stream=side) >> np.uint64(12)).astype(int)
-        vectors = unit_rows(hash_random.vectors(lots, rank, 1.0))
+        random_keys = (
+            hash_random.hashes(ids ^ np.int64(seed), stream=side) >> np.uint64(12)
+        ).astype(int)
+        vectors = unit_rows(hash_random.vectors(random_keys, rank, 1.0))
         return np.pad(vectors, ((0, sizes[side] // blocks - len(ids)), (0, 0)))
 
     users, items = (Given(keys.map(partial(start, side))) for side in (0, 1))

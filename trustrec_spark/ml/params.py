@@ -11,10 +11,12 @@ from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReader, 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark import files, session
-from trustrec_spark.blocks.internals import is_classic
+from trustrec_spark import session
 from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.errors import InputError
+from trustrec_spark.jvm import files
+from trustrec_spark.jvm.ml import clear_on_server
+from trustrec_spark.jvm.process import is_classic
 
 OURS = "_trustrec_"  # the start of the names of columns that are added to a caller's for a while
 NO_EFFECT = "accepted as in MLlib, but without effect"
@@ -117,10 +119,8 @@ class Writer(MLWriter):
         """What is overwritten goes only once its replacement is complete."""
         spark, path = self.sparkSession, path.rstrip("/")
         if not is_classic(spark):  # which has no means to rename a folder
-            from pyspark.ml.connect.readwrite import RemoteMLWriter
-
             self.parts = {name: computed(t) for name, t in self.parts[0].items()}, self.parts[1]
-            RemoteMLWriter.handleOverwrite(path, self.shouldOverwrite)
+            clear_on_server(path, self.shouldOverwrite)
             return self.saveImpl(path)
         if not (self.shouldOverwrite and files.exists(spark, path)):
             return self.saveImpl(path)

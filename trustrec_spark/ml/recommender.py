@@ -4,12 +4,10 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyspark.ml import Estimator, Model
 from pyspark.ml.param import Param, Params, TypeConverters
-from pyspark.ml.recommendation import _ALSModelParams
 from pyspark.ml.util import MLReadable, MLWritable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -17,8 +15,9 @@ from pyspark.sql import functions as F
 from trustrec_spark import schemas, session
 from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.config import Settings, loader, overlay
+from trustrec_spark.jvm.ml import AlsModelParams
 from trustrec_spark.ml import params
-from trustrec_spark.ml.als import among, dot, same_id
+from trustrec_spark.ml.als import among
 from trustrec_spark.ml.params import (
     ANY_IDS,
     NO_EFFECT,
@@ -30,6 +29,10 @@ from trustrec_spark.ml.params import (
     described,
     with_setters,
 )
+
+if TYPE_CHECKING:  # Numba is slow to import, so these are loaded when a model is first used
+    from trustrec_spark.data.dataset import Dataset
+    from trustrec_spark.recommend import FittedModel
 
 FRAMES = ("trust", "users", "items", "labels")
 
@@ -45,25 +48,12 @@ def _as_json(settings: Any) -> str:
     return settings if isinstance(settings, str) else json.dumps(settings)
 
 
-def _tables(result: Any) -> dict[str, DataFrame]:
-    return {name: part for name, part in vars(result).items() if isinstance(part, DataFrame)}
-
-
-@contextmanager
-def _freed(data: schemas.Dataset) -> Iterator[schemas.Dataset]:
-    """Leave nothing in the caller's session but the item model, which all calls for lists use."""
-    try:
-        yield data
-    finally:
-        data.blocks.release(everything=True, but=["items"])
-
-
 @described(
     **ANY_IDS,
     blockSize=NO_EFFECT,
     coldStartStrategy="what unknown ids get: an estimate, nan, or drop to leave their rows out",
 )
-class _Params(_ALSModelParams):
+class _Params(AlsModelParams):
     implicitPrefs = _param("implicitPrefs", "whether rows are purchases", TypeConverters.toBoolean)
     settings = _param("settings", "a Settings, or its sections as a dictionary", _as_json)
 
@@ -106,7 +96,7 @@ class Recommender(Estimator, _Params, MLReadable, MLWritable):
         return self.getOrDefault("timeCol")
 
     def _fit(self, dataset: DataFrame) -> "RecommenderModel":
-        from trustrec_spark import ingest, pmf, recommend, shilling, trust  # Numba is slow
+        from trustrec_spark import ingest, recommend  # Numba is slow to import
 
         kind, value = (
             ("purchases", "quantity") if self.getImplicitPrefs() else ("ratings", "rating")
@@ -128,13 +118,12 @@ class Recommender(Estimator, _Params, MLReadable, MLWritable):
             session.need_graphframes(dataset.sparkSession)
         data = ingest.prepare(settings, **{kind: dataset}, **self.frames)
         recommend.check_rules(data, settings)
-        with _freed(replace(data)) as whole:
-            suspects = computed(shilling.find_suspects(whole, settings.shilling))
-            clean = whole.without(suspects)
-            network = computed(trust.compute_trust(clean, settings.network))
-            fitted = pmf.fit(clean, network, settings)
-            tables: dict[str, Any] = {n: computed(t) for n, t in _tables(fitted).items()}
-        model = RecommenderModel(data, suspects, network, replace(fitted, **tables))
+        fitted = recommend.FittedModel(data, settings)
+        try:
+            suspects, trust = computed(fitted.suspects.frame()), computed(fitted.trust.frame())
+            model = RecommenderModel(data, suspects, trust, fitted.tables)
+        finally:
+            data.blocks.release(everything=True)
         return self._copyValues(model._resetUid(self.uid))
 
     def write(self) -> Writer:
@@ -150,17 +139,24 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
     """Lists leave out what a user has, unless `recommend.include_seen` is set."""
 
     def __init__(
-        self, data: schemas.Dataset, suspects: DataFrame, trust: DataFrame, model: schemas.Model
+        self, data: "Dataset", suspects: DataFrame, trust: DataFrame, model: schemas.Model
     ) -> None:
         super().__init__()
         self.data, self.suspects, self.trust, self.model = data, suspects, trust, model
 
-    @cached_property
-    def _clean(self) -> schemas.Dataset:
+    @contextmanager
+    def _fitted(self, settings: Settings) -> Iterator["FittedModel"]:
         """It has one more user, with no events, who stands for everybody unknown."""
+        from trustrec_spark.data.dataset import Layout
+        from trustrec_spark.recommend import FittedModel, StoredStages
+
         facts = self.data.facts.model_copy(update={"users": self.data.facts.users + 1})
-        layout = schemas.Layout.of(self.getSettings())
-        return replace(self.data, facts=facts, layout=layout).without(self.suspects)
+        data = replace(self.data, facts=facts, layout=Layout.of(settings))
+        stored = StoredStages(self.suspects, data.without(self.suspects), self.trust, self.model)
+        try:
+            yield FittedModel(data, settings, stored)
+        finally:
+            data.blocks.release(everything=True)
 
     @property
     def rank(self) -> int:
@@ -175,28 +171,12 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
         return self._factors("item", self.model.item_factors)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        """The predicted rating or, with `implicitPrefs`, the factors' preference as in MLlib."""
-        from trustrec_spark import recommend
-
+        """The predicted rating or, with `implicitPrefs`, the ranker's score."""
         user, item = columns(dataset, self, "userCol", "itemCol")
         pairs = dataset.select(F.struct("*").alias("row"), user.alias("u"), item.alias("i"))
-        for side, table in (("user", self.model.user_factors), ("item", self.model.item_factors)):
-            known = self._ids(side).join(
-                table.selectExpr(f"id AS {side}", f"list_factors AS {side}_row"), side
-            )
-            known = known.select(f"{side}_id", side, f"{side}_row")
-            pairs = pairs.join(known, same_id(pairs, F.col(side[0]), known), "left")
-        settings = self.getSettings()
-        if self.getImplicitPrefs() and settings.lists.ranking == "blend":
-            scored = pairs.withColumn(
-                "prediction", F.coalesce(dot("user_row", "item_row", self.rank), F.lit(0))
-            )
-        else:
-            pairs = pairs.select("row", "user", "item")
-            with _freed(self._clean) as data:
-                scored = recommend.predict(
-                    data, self.trust, self.model, settings, pairs, dense=True
-                )
+        pairs = self._numbered(self._numbered(pairs, "u", "user"), "i", "item")
+        with self._fitted(self.getSettings()) as fitted:
+            scored = fitted.predict(pairs.select("row", "user", "item"))
         always = self.getColdStartStrategy().lower() == "estimate"
         is_known = F.lit(always) | (F.col("user").isNotNull() & F.col("item").isNotNull())
         scored = scored.select("row.*", F.when(is_known, F.col("prediction")).alias(OURS))
@@ -209,14 +189,12 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
     def recommendForUserSubset(self, dataset: DataFrame, numItems: int) -> DataFrame:
         """A user whom the model does not know gets the list of somebody with no events."""
         (user,) = columns(dataset, self, "userCol")
-        known = self._ids("user")
         if self.getColdStartStrategy().lower() == "drop":
-            return self._lists(among(known, dataset, user), numItems)
-        wanted = dataset.select(user.alias("wanted")).dropna().distinct()
-        users = wanted.join(known, same_id(wanted, F.col("wanted"), known), "left")
-        stranger = F.lit(self.data.facts.users)
-        users = users.select(F.col("wanted").alias("user_id"), F.coalesce("user", stranger))
-        return self._lists(users.toDF("user_id", "user"), numItems)
+            return self._lists(among(self._ids("user"), dataset, user), numItems)
+        wanted = dataset.select(user.alias("user_id")).dropna().distinct()
+        stranger = self.data.facts.users
+        users = self._numbered(wanted, "user_id", "user").fillna(stranger, "user")
+        return self._lists(users, numItems)
 
     def recommendForAllItems(self, numUsers: int) -> DataFrame:
         return self._audiences(self._ids("item"), numUsers)
@@ -226,29 +204,24 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
         return self._audiences(items, numUsers)
 
     def _lists(self, users: DataFrame, count: int) -> DataFrame:
-        from trustrec_spark import recommend
-
         params.check_count(count)
         given = overlay(json.loads(self.getOrDefault("settings")), {"recommend": {"top_n": count}})
-        with _freed(self._clean) as data:
-            rows = recommend.recommend(data, self.trust, self.model, loader.load(**given))
-            rows = computed(rows.select("user", "item", "score"))
+        with self._fitted(loader.load(**given)) as fitted:
+            rows = computed(fitted.lists.frame().select("user", "item", "score"))
         rows = rows.join(users, "user").join(self._ids("item"), "item")
         names = self.getUserCol(), self.getItemCol()
         return params.as_lists(rows.select("user_id", "item_id", "score"), names, count)
 
     def _audiences(self, items: DataFrame, count: int) -> DataFrame:
-        from trustrec_spark import recommend
-
         params.check_count(count)
-        with _freed(self._clean) as data:
-            rows = recommend.audience(
-                data, self.trust, self.model, self.getSettings(), items, count
-            )
-            rows = computed(rows)
-        rows = rows.join(self._ids("user"), "user").join(self._ids("item"), "item")
-        names = self.getItemCol(), self.getUserCol()
-        return params.as_lists(rows.select("item_id", "user_id", "score"), names, count)
+        with self._fitted(self.getSettings()) as fitted:
+            rows = computed(fitted.audience(items, count).select("item_id", "user_id", "score"))
+        return params.as_lists(rows, (self.getItemCol(), self.getUserCol()), count)
+
+    def _numbered(self, frame: DataFrame, column: str, side: str) -> DataFrame:
+        from trustrec_spark.ingest.ids import Numbering
+
+        return Numbering.of(self.data, side).attach(frame, column, side, "left")
 
     def _ids(self, side: str) -> DataFrame:
         return getattr(self.data, f"{side}s").select(f"{side}_id", side)
@@ -258,7 +231,7 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
         return named.selectExpr(f"{side}_id AS id", "list_factors AS features")
 
     def write(self) -> Writer:
-        tables = _tables(self.data) | _tables(self.model)
+        tables = self.data.tables() | self.model.tables()
         tables |= {"suspects": self.suspects, "trust": self.trust}
         facts = {"data": self.data.facts, "model": self.model.facts}
         return Writer(
@@ -268,14 +241,18 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
     @classmethod
     def read(cls) -> Reader:
         def build(parts: Parts) -> RecommenderModel:
-            tables, facts = dict(parts[0]), parts[1]
-            suspects = tables.pop("suspects")
+            from trustrec_spark.data.dataset import Dataset
+            from trustrec_spark.ingest.earlier import upgraded
 
-            def own(kind: Any) -> dict[str, Any]:
-                return {name: t for name, t in tables.items() if name in kind.__dataclass_fields__}
-
-            data = schemas.Dataset(**own(schemas.Dataset), facts=schemas.DataFacts(**facts["data"]))
-            model = schemas.Model(**own(schemas.Model), facts=schemas.ModelFacts(**facts["model"]))
-            return cls(data, suspects, tables["trust"], model)
+            saved, data_facts = parts[0], schemas.DataFacts(**parts[1]["data"])
+            tables, data_facts = upgraded(saved, data_facts, data_facts.scaling)
+            data = Dataset.of_tables(tables, data_facts)
+            model = schemas.Model(
+                tables["user_factors"],
+                tables["item_factors"],
+                schemas.ModelFacts(**parts[1]["model"]),
+                tables.get("item_signals"),
+            )
+            return cls(data, tables["suspects"], tables["trust"], model)
 
         return Reader(cls, build)

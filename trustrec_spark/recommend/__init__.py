@@ -1,16 +1,17 @@
-"""The recommend stage: everyone's list, repeat purchases, similar items, audiences and ratings."""
+"""The recommend stage, and the fitted model that makes lists, audiences and predictions."""
 
-from trustrec_spark.recommend.audience import audience
-from trustrec_spark.recommend.items import listable
-from trustrec_spark.recommend.lists import buy_again, check_rules, recommend
-from trustrec_spark.recommend.ratings import predict
-from trustrec_spark.recommend.similar import similar_items
+from trustrec_spark.recommend.fitted import FittedModel, StoredStages
+from trustrec_spark.recommend.frames import audience, buy_again, predict, recommend, similar_items
+from trustrec_spark.recommend.lists import check_rules
+from trustrec_spark.recommend.scoring import CatalogueRules
 
 __all__ = [
+    "CatalogueRules",
+    "FittedModel",
+    "StoredStages",
     "audience",
     "buy_again",
     "check_rules",
-    "listable",
     "predict",
     "recommend",
     "similar_items",

@@ -4,14 +4,15 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from pyspark.sql import DataFrame
 
 from trustrec_spark.blocks.exchange import Fetched, fetch
+from trustrec_spark.blocks.frames import BlockedTable
 from trustrec_spark.blocks.values import Blocked, zip_map
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.sparse import Csr, entry_numbers, product_at, stack, union
-from trustrec_spark.models.trustees import Votes, trust_matrix
-from trustrec_spark.schemas import DataFacts, Dataset, Model
+from trustrec_spark.ranking.trustees import Votes, trust_matrix
+from trustrec_spark.schemas import DataFacts, ModelFacts
 
 CHUNK_USERS = 2_000
 
@@ -54,11 +55,11 @@ class Neighbourhood(NamedTuple):
         return Votes.of(self.ratings, facts.real_scale, with_one_way=True)
 
 
-def neighbourhoods(data: Dataset, trust: DataFrame, model: Model) -> Blocked[Neighbourhood]:
+def neighbourhoods(data: Dataset, trust: BlockedTable, model: ModelFacts) -> Blocked[Neighbourhood]:
     """A user without ratings has the mean that the biases expect of anybody."""
-    ratings, weights = data.blocks.ratings.map(Csr.drop_nan), trust_matrix(data, trust)
+    ratings, weights = data.blocks.ratings.map(Csr.drop_nan), trust_matrix(trust, data.facts.users)
     theirs = fetch(ratings, weights.map(lambda rows: rows.columns))
-    middle = model.facts.unknown_user[0] + model.facts.unknown_item[0]
+    middle = model.unknown_user[0] + model.unknown_item[0]
     return zip_map(partial(_neighbourhood, middle), ratings, weights, theirs)
 
 

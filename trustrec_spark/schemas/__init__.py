@@ -1,13 +1,12 @@
-"""What the stages hand each other. Users and items are dense integers, in the order of their ids.
+"""The columns of every table, and the facts that go with them.
 
-A stage's result is a DataFrame, or a frozen dataclass of DataFrames and one pydantic `facts`.
+Users and items are dense integers here, in the order of their original ids.
 """
 
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from trustrec_spark.schemas.dataset import *  # noqa: F403
 from trustrec_spark.schemas.defence import *  # noqa: F403
 from trustrec_spark.schemas.inputs import *  # noqa: F403
 from trustrec_spark.schemas.models import *  # noqa: F403

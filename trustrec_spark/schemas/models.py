@@ -1,5 +1,6 @@
 """The tables of the pmf and recommend stages."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ from pydantic import BaseModel
 from pyspark.sql import DataFrame
 
 # A rating is predicted as the two biases plus the dot product of `factors`, clipped to the scale.
+# Where no rating model was fitted, `bias`, `factors` and `predicted_rating` are null.
 FACTORS = "id int, bias float, factors array<float>, list_factors array<float>"
 RECOMMENDATIONS = (
     "user int, rank int, item int, score float, predicted_rating float, reason string, "
@@ -14,13 +16,14 @@ RECOMMENDATIONS = (
 )
 BUY_AGAIN = "user int, rank int, item int, score float"
 AUDIENCE = "item int, rank int, user int, score float"
-# `popularity` holds the fields of `models.popularity.Popularity`. Each table of neighbours is the
+# `popularity` holds the fields of `items.popularity.Popularity`. Each table of neighbours is the
 # bytes of two little-endian arrays, int32 and float32, which Spark moves far faster than lists.
 ITEM_SIGNALS = "item int, disliked boolean, popularity array<float>, " + ", ".join(
     f"{name}_items binary, {name}_scores binary"
     for name in ("together", "alike", "after", "before", "ease")
 )
 SIMILAR_ITEMS = "item int, rank int, similar_item int, score float"
+POPULAR = "category string, rank int, item int, score float"
 BOUGHT_TOGETHER = "item int, rank int, other_item int, score float, baskets bigint"
 
 
@@ -39,12 +42,23 @@ class ModelFacts(BaseModel):
     unknown_user: list[float] = []  # [bias, factors] of an id that the run never saw
     unknown_item: list[float] = []
 
+    @property
+    def predicts_ratings(self) -> bool:
+        return bool(self.unknown_user)
+
 
 @dataclass(frozen=True)
 class Model:
-    """The result of the pmf stage: one FACTORS row for every user and every item."""
+    """The tables of the pmf stage, with one FACTORS row for every user and every item."""
 
     user_factors: DataFrame
     item_factors: DataFrame
     facts: ModelFacts
     item_signals: DataFrame | None = None  # an earlier release kept them only for the ranker
+
+    def tables(self) -> dict[str, DataFrame]:
+        tables = {"user_factors": self.user_factors, "item_factors": self.item_factors}
+        return tables | ({} if self.item_signals is None else {"item_signals": self.item_signals})
+
+    def map_tables(self, change: Callable[[DataFrame], DataFrame]) -> "Model":
+        return Model(facts=self.facts, **{name: change(t) for name, t in self.tables().items()})

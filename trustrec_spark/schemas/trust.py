@@ -7,4 +7,5 @@ TRUST = (
     "indirect float, hops int, similarity float, implicit float, hybrid float, "
     "levels array<float>, path array<int>"
 )
+TRUST_FOR_MODELS = ["truster", "trustee", "weight", "declared", "social"]  # all that they read
 TRUST_LEVELS = ("very low", "low", "medium", "high", "very high")

@@ -5,12 +5,11 @@ import sys
 from typing import IO, Any
 
 import pyspark
-from py4j.protocol import Py4JError
-from pyspark import SparkConf, SparkContext
-from pyspark.java_gateway import launch_gateway
+from pyspark import SparkConf
 from pyspark.sql import SparkSession
 
 from trustrec_spark.errors import InputError
+from trustrec_spark.jvm import process
 from trustrec_spark.session import jars, local, properties, scratch
 
 GRAPHFRAMES = "org/graphframes/GraphFramePythonAPI.class"
@@ -23,6 +22,8 @@ EVERYWHERE = {
     "spark.executor.defaultJavaOptions": local.LESS_COMPILING,
     "spark.sql.adaptive.coalescePartitions.minPartitionSize": "8m",  # less is not worth a task
     ICU_CASES: "false",  # their tables cost each JVM two seconds
+    # With this, `mapInArrow` shares the Python workers of the other tasks.
+    "spark.sql.execution.pyspark.udf.simplifiedTraceback.enabled": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     **{f"spark.executorEnv.{name}": "1" for name in ONE_THREAD},
     # Blocks are large. These let a worker reuse their memory, and move them in fewer pieces.
@@ -52,10 +53,11 @@ def start(
         raise InputError(NO_CONNECT)
     if running := SparkSession.getActiveSession():
         return running
-    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    gateway = None if submitted else _launch(input_bytes, log, graphframes)
-    SparkContext._ensure_initialized(gateway=gateway)
-    _check_java(pyspark.__version__, SparkContext._jvm)
+    if "PYSPARK_GATEWAY_PORT" in os.environ:
+        process.attach()
+    else:
+        _launch(input_bytes, log, graphframes)
+    _check_java(pyspark.__version__)
     conf, defaults = SparkConf(), dict(EVERYWHERE)
     if (conf.get("spark.master") or "local").startswith("local"):
         os.environ["PYSPARK_PYTHON"] = sys.executable
@@ -65,38 +67,26 @@ def start(
         conf.setIfMissing(key, value)
     conf.setIfMissing("spark.log.level", "ERROR")
     # Each broadcast join takes a whole page, and reads its size from the JVM's properties alone.
-    jvm: Any = SparkContext._jvm
-    jvm.System.setProperty(PAGE_SIZE, conf.get(PAGE_SIZE))
+    process.set_property(PAGE_SIZE, conf.get(PAGE_SIZE))
     spark = SparkSession.builder.appName("trustrec").config(conf=conf).getOrCreate()
     # A task that reads a DataFrame as an RDD sees these properties, and not the session's settings.
     spark.sparkContext.setLocalProperty(ICU_CASES, conf.get(ICU_CASES, "false"))
-    # If the JVM is killed, this thread would print a traceback beside the error that says so.
-    context: Any = spark.sparkContext
-    context._accumulatorServer.handle_error = lambda *_: None
+    process.silence_accumulators(spark.sparkContext)
     return spark
 
 
 def check(spark: Any, connect: bool = False) -> None:
     """Stop before any work if the session will not do. With `connect`, Spark Connect's will."""
-    if hasattr(spark, "_jsc"):
-        _check_java(spark.version, spark._jvm)
+    if process.is_classic(spark):
+        _check_java(spark.version)
     elif not connect:
         raise InputError(NO_CONNECT)
     elif min(spark.version, pyspark.__version__) < "4":
         raise InputError("On Spark Connect, trustrec needs Spark 4 as the server and the client.")
 
 
-def has_lost_jvm() -> bool:
-    """Whether this process had a JVM, which no longer answers."""
-    context = SparkContext._active_spark_context
-    try:
-        return context is not None and not context.version
-    except (Py4JError, ConnectionError):
-        return True
-
-
-def _check_java(spark_version: str, jvm: Any) -> None:
-    java = jvm.System.getProperty("java.specification.version")
+def _check_java(spark_version: str) -> None:
+    java = process.java_version()
     if spark_version.startswith("3.") and float(java) >= 21:
         raise InputError(
             f"Spark {spark_version} cannot use Arrow on Java {java}, and trustrec needs Arrow. "
@@ -106,12 +96,10 @@ def _check_java(spark_version: str, jvm: Any) -> None:
 
 def need_graphframes(spark: Any) -> None:
     """Stop before any work if the session lacks the GraphFrames jar."""
-    if not hasattr(spark, "_jsc"):
+    if not process.is_classic(spark):
         return _need_graphframes_plugin(spark)
-    loader = spark._jvm.Thread.currentThread().getContextClassLoader()
-    if loader.getResource(GRAPHFRAMES) is None:
-        scala = spark._jvm.scala.util.Properties.versionNumberString()
-        main, graphx = jars.coordinates(spark.version, scala)
+    if not process.has_resource(GRAPHFRAMES):
+        main, graphx = jars.coordinates(spark.version, process.scala_version())
         raise InputError(
             f"This Spark session has no GraphFrames jar. Start it with --packages {main}, or "
             f"give that jar and {graphx} to --jars."
@@ -127,7 +115,7 @@ def _need_graphframes_plugin(spark: SparkSession) -> None:
         )
 
 
-def _launch(input_bytes: int | None, log: IO[bytes] | None, graphframes: bool) -> Any:
+def _launch(input_bytes: int | None, log: IO[bytes] | None, graphframes: bool) -> None:
     """A local JVM. The options in PYSPARK_SUBMIT_ARGS come later, so they win."""
     jars.java()
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(jars.spark_home())}
@@ -143,14 +131,13 @@ def _launch(input_bytes: int | None, log: IO[bytes] | None, graphframes: bool) -
             conf.set(key, value)
     if folders := os.environ.pop("SPARK_LOCAL_DIRS", None):  # it would beat the private ones
         conf.set("spark.local.dir", folders)
-    return launch_gateway(conf, {"stdout": log or sys.__stderr__, "stderr": log})
+    process.launch(conf, log or sys.__stderr__, log)
 
 
 def _make_scratch_private(conf: SparkConf) -> None:
     """Spark puts shuffles, sockets and libraries in Java's temporary folder, or in the user's."""
-    jvm: Any = SparkContext._jvm
     folder = scratch.private_folder()
-    jvm.System.setProperty("java.io.tmpdir", folder)
+    process.set_property("java.io.tmpdir", folder)
     if len(os.fsencode(folder)) > LONGEST_SOCKET_FOLDER:
         conf.setIfMissing("spark.python.unix.domain.socket.enabled", "false")
     if theirs := conf.get("spark.local.dir"):

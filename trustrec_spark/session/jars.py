@@ -9,7 +9,7 @@ from pathlib import Path
 from pyspark.find_spark_home import _find_spark_home
 
 from trustrec_spark.errors import InputError
-from trustrec_spark.files import redact
+from trustrec_spark.jvm.files import redact
 
 GROUP = "io.graphframes"
 VERSIONS = {"3": "0.11.0", "4": "0.12.3"}  # by Spark's major version

@@ -6,7 +6,7 @@ from glob import glob
 from pathlib import Path
 
 from trustrec_spark.errors import InputError
-from trustrec_spark.files import is_uri
+from trustrec_spark.jvm.files import is_uri
 
 MIB = 2**20
 SMALL_INPUT = 32 * MIB  # below this, starting things costs more than running them
@@ -97,5 +97,5 @@ def configuration(input_bytes: int | None) -> dict[str, str]:
         "spark.broadcast.blockSize": "256k",  # every stage allocates one block
         "spark.sql.shuffle.partitions": str(cores * -(-partitions // cores)),
         "spark.python.unix.domain.socket.enabled": "true",
-        "spark.python.daemon.module": "trustrec_spark.daemon",
+        "spark.python.daemon.module": "trustrec_spark.jvm.daemon",
     }

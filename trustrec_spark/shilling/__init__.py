@@ -2,6 +2,7 @@
 
 from trustrec_spark.shilling.forger import ATTACKS, Attack
 from trustrec_spark.shilling.simulator import attack
-from trustrec_spark.shilling.stage import checked, find_suspects, held_back
+from trustrec_spark.shilling.stage import find_suspects, suspects_of
+from trustrec_spark.shilling.summary import checked, held_back
 
-__all__ = ["ATTACKS", "Attack", "attack", "checked", "find_suspects", "held_back"]
+__all__ = ["ATTACKS", "Attack", "attack", "checked", "find_suspects", "held_back", "suspects_of"]

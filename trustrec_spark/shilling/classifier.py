@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark.blocks.lineage import settled
-from trustrec_spark.schemas import Dataset
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.shilling.paper import LINK_FEATURES
 from trustrec_spark.shilling.surges import EDGES
 
@@ -16,12 +16,12 @@ MAX_EXAMPLES = 100_000
 REASON = "Rates in the way of the accounts labelled fake, or rates the same items."
 
 
-def learn(data: Dataset, measured: DataFrame, min_labels: int) -> DataFrame | None:
-    """Each unlabelled rater's chance `learned` of being fake, or None with too few labels.
+def judge(data: Dataset, measured: DataFrame, min_labels: int) -> DataFrame | None:
+    """`measured` with the forest's `suspicion` and `reason`, or None with too few labels.
 
     `measured` has each user's DTC, PTP and TS. Their DGC is the mean of `rating - mean` below.
     """
-    labels = data.labels.join(data.events.where("rating IS NOT NULL"), "user", "left_semi")
+    labels = data.labels.join(data.pairs.where("rating IS NOT NULL"), "user", "left_semi")
     fakes, total = labels.agg(F.count_if("fake"), F.count("*")).collect()[0]
     if min(fakes, total - fakes) < min_labels:
         log.info("No classifier is trained: it needs %d labelled raters of each kind", min_labels)
@@ -38,7 +38,11 @@ def learn(data: Dataset, measured: DataFrame, min_labels: int) -> DataFrame | No
     vote = F.round(vector_to_array(F.col("probability"))[1], 2)
     judged = model.transform(users.where("label IS NULL")).select("user", vote.alias("vote"))
     judged = settled(judged, "user")
-    return judged.select("user", _rebased(judged, fakes / total).alias("learned"))
+    learned = judged.select("user", _rebased(judged, fakes / total).alias("learned"))
+    reason = F.coalesce("reason", F.when(F.col("learned") >= 0.5, REASON))
+    return measured.join(learned, "user", "left").withColumns(
+        {"reason": reason, "suspicion": F.coalesce("learned", "suspicion")}
+    )
 
 
 def _features(data: Dataset, measured: DataFrame, fake_share: float) -> DataFrame:
@@ -46,7 +50,7 @@ def _features(data: Dataset, measured: DataFrame, fake_share: float) -> DataFram
     from pyspark.ml.feature import VectorAssembler
 
     labels = data.labels.selectExpr("user", "double(fake) AS label")
-    ratings = data.events.where("rating IS NOT NULL").join(labels, "user", "left")
+    ratings = data.pairs.where("rating IS NOT NULL").join(labels, "user", "left")
     items = ratings.groupBy("item").agg(
         F.expr("count(*) AS raters"),
         F.expr("avg(rating) AS mean"),

@@ -37,7 +37,7 @@ def of_groups(
 
     shared = zip_map(shared_items, members, profiles, members.grid.each()).reduce().sorted_indices()
     columns, values = (np.split(x, shared.indptr[1:-1]) for x in (shared.indices, shared.data))
-    covered, owed = np.zeros(len(targets), bool), np.zeros(width, bool)
+    covered, set_aside = np.zeros(len(targets), bool), np.zeros(width, bool)
     for group, target in enumerate(targets):
         items, have, weights = columns[group], values[group], values[len(targets) + group]
         size, other = have.max(initial=0), items != target
@@ -49,5 +49,5 @@ def of_groups(
         rest = np.sort(weights[other & ~own & ~given])[:-FORM_ITEMS]
         covered[group] = rest.sum() > (1 - FORM_SHARE) * weights[other].sum()
         few = [each for each in (common, universal) if each.sum() <= FORM_ITEMS]
-        owed[items[np.any([own, *few], axis=0)]] = True
-    return covered, owed
+        set_aside[items[np.any([own, *few], axis=0)]] = True
+    return covered, set_aside

@@ -30,6 +30,7 @@ class Flags(NamedTuple):
 
 def nothing(users: int) -> Columns:
     columns = dict.fromkeys(["reason", "target_item"], pa.nulls(users))
+    columns["suspicion"] = np.zeros(users)
     return columns | dict.fromkeys(LISTS, array_column(empty(users)))
 
 

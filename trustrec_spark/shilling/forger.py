@@ -61,14 +61,14 @@ class Attack(Section):
 
 
 @dataclass(frozen=True)
-class Catalogue:
+class SiteStatistics:
     """What anyone can see of a site: each item's count, mean and sd, and the ratings in use."""
 
     items: pd.DataFrame  # count, mean, sd; indexed by item, the most rated first
     values: Array
 
     @classmethod
-    def of(cls, events: pd.DataFrame) -> "Catalogue":
+    def of(cls, events: pd.DataFrame) -> "SiteStatistics":
         ratings = events.dropna(subset="rating").groupby("item").rating
         items = {"count": ratings.size(), "mean": ratings.mean(), "sd": ratings.std(ddof=0)}
         return cls(
@@ -86,7 +86,7 @@ class Forger:
     """An attacker, who numbers the fakes from `facts.users` on."""
 
     plan: Attack
-    catalogue: Catalogue
+    catalogue: SiteStatistics
     facts: DataFacts
 
     @cached_property
@@ -105,7 +105,7 @@ class Forger:
         return self._random(0).choice(pool.index, self.plan.targets, replace=False)
 
     def profile(self, fake: int, items: Array, ratings: Array) -> pd.DataFrame:
-        """One fake's EVENTS. It copies the given real profile, or takes only its length."""
+        """One fake's PAIRS. It copies the given real profile, or takes only its length."""
         if self.plan.kind == "cloned":
             kept = self._random(1, fake).random(len(items)) >= self.plan.dropped
             items, ratings = items[kept], ratings[kept]
@@ -177,8 +177,8 @@ class Forger:
 def forge(
     events: pd.DataFrame, facts: DataFacts, plan: Attack
 ) -> tuple[pd.DataFrame, pd.DataFrame, Array]:
-    """`attack` for EVENTS in pandas: the fakes' events, their links, and the targets."""
-    forger, rated = Forger(plan, Catalogue.of(events), facts), events.dropna(subset="rating")
+    """`attack` for PAIRS in pandas: the fakes' events, their links, and the targets."""
+    forger, rated = Forger(plan, SiteStatistics.of(events), facts), events.dropna(subset="rating")
     items, ratings = rated.item.to_numpy(), rated.rating.to_numpy()
     rows = rated.groupby("user").indices
     donors = np.random.default_rng(plan.seed).permutation(sorted(rows))

@@ -65,14 +65,10 @@ def trust_similarity(links: Csr, cosine: Array, sizes: Array) -> Array:
     return links.sums(cosine) / np.maximum(sizes, 1)
 
 
-def global_consistency(events: DataFrame) -> DataFrame:
-    """DGC (eq. 6): the mean of `rating − item's mean` over a user's ratings; null with none."""
-    item_means = events.groupBy("item").agg(F.avg("rating").alias("item_mean"))
-    return (
-        events.join(F.broadcast(item_means), "item", "inner")
-        .groupBy("user")
-        .agg(F.round(F.avg(F.col("rating") - F.col("item_mean")), 9).alias("dgc"))
-    )
+def global_consistency(ratings: DataFrame) -> DataFrame:
+    """DGC (eq. 6): the mean of `rating − item_mean` over a user's ratings."""
+    deviation = F.col("rating").cast("double") - F.col("item_mean")
+    return ratings.groupBy("user").agg(F.round(F.avg(deviation), 6).alias("dgc"))
 
 
 def two_steps(users: DataFrame, settings: ShillingSettings) -> DataFrame:
@@ -81,9 +77,10 @@ def two_steps(users: DataFrame, settings: ShillingSettings) -> DataFrame:
         *(F.percentile(x, settings.paper_quantile).alias(f"{x}_bar") for x in LINK_FEATURES)
     )
     users = users.crossJoin(F.broadcast(bars))
+    dgc = F.when(F.col("has_ratings"), F.col("dgc"))
     in_ring = F.expr("dtc > dtc_bar AND ptp > ptp_bar AND ts > ts_bar")
-    ring_dgc = users.where(in_ring).agg(F.avg("dgc").alias("ring_dgc"))
-    alike = ~F.col("linked") & (F.abs(F.expr("dgc - ring_dgc")) <= settings.paper_distance)
+    ring_dgc = users.where(in_ring).agg(F.avg(dgc).alias("ring_dgc"))
+    alike = ~F.col("linked") & (F.abs(dgc - F.col("ring_dgc")) <= settings.paper_distance)
     first = "Trusts a tight circle of users who rate alike (high DTC, PTP and TS)."
     second = "Trusts nobody, and strays from the item means as flagged users do (DGC)."
     reason = F.when(in_ring, first).when(alike, second)

@@ -21,8 +21,8 @@ from trustrec_spark.kernels.sparse import Csr, entry_numbers
 from trustrec_spark.schemas import DataFacts
 from trustrec_spark.shilling import caps, copies, cover, even, findings, scripts, signs, surges
 from trustrec_spark.shilling.findings import Flags
-from trustrec_spark.shilling.scripts import Sample, ScriptModel
-from trustrec_spark.shilling.signs import Evidence
+from trustrec_spark.shilling.scripts import ProfileSample, ScriptModel
+from trustrec_spark.shilling.signs import ProfileEvidence
 from trustrec_spark.shilling.surges import Surges
 from trustrec_spark.shilling.verdict import TO_ACCUSE, Verdict
 
@@ -53,7 +53,7 @@ class _Census(NamedTuple):
 class _Suspects(NamedTuple):
     found: Surges
     raters: Blocked[Csr]
-    borne: Blocked[Array]  # user × sign
+    has_sign: Blocked[Array]  # user × sign
     evenly: Blocked[Array]  # the members of a spike of even draws
 
     def of(self, surging: Array) -> Blocked[Array]:
@@ -67,7 +67,7 @@ class _Judgement(NamedTuple):
 
     found: Surges
     verdict: Verdict
-    evidence: Blocked[Evidence]
+    evidence: Blocked[ProfileEvidence]
 
 
 @in_one_task
@@ -81,17 +81,17 @@ def judge(
     nobody = ratings.map(lambda rows: np.zeros(rows.height, bool))
     model, first = _weigh(ratings, nobody, nobody, census)
     trusted = _trusted_by(accounts, nobody.map(np.logical_not)) if facts.links else nobody
-    borne = zip_map(signs.signs, ratings, times, first, trusted)
+    has_sign = zip_map(signs.signs, ratings, times, first, trusted)
     banded = ratings.map(partial(surges.banded, facts=facts))
-    tallies = zip_map(partial(surges.tally, items=items), banded, borne)
+    tallies = zip_map(partial(surges.tally, items=items), banded, has_sign)
     tally = all_sum(tallies, 4 * items * surges.BANDS * (len(signs.WORDS) + 1))
     tally[list(released)] = 0
     found = surges.find(tally, census.chance)
     spike = even.spike(ratings, grid.broadcast(census.item_events), census.chance + TO_ACCUSE)
     columns = nobody.map(lambda own: findings.nothing(len(own)))
     if len(found.items) or spike:
-        raters = zip_map(partial(found.raters, items=items), banded, borne).cache()
-        suspects = _Suspects(found, raters, borne, spike or nobody)
+        raters = zip_map(partial(found.raters, items=items), banded, has_sign).cache()
+        suspects = _Suspects(found, raters, has_sign, spike or nobody)
         judgement = _second_look(suspects, ratings, census, model)
         columns = _act(accounts, suspects, judgement, census)
     return zip_map(lambda own, seen: {**own, "suspicion": expit(seen.odds[:, 0])}, columns, first)
@@ -121,24 +121,27 @@ def _second_look(
     covers = zip_map(lambda rows, wanted: rows.where(wanted[rows.columns]), ratings, kept)
     of_covers = census._replace(item_events=census.item_events * ~set_aside)
 
-    def weigh_again(surging: Array) -> Blocked[Evidence]:
+    def weigh_again(surging: Array) -> Blocked[ProfileEvidence]:
         lookalikes = suspects.of(found.signs[:, signs.COPIED])
         return _weigh(covers, suspects.of(surging), lookalikes, of_covers, model)[1]
 
-    def decide(earlier: Verdict, evidence: Blocked[Evidence], judged: Array) -> Verdict:
+    def decide(earlier: Verdict, evidence: Blocked[ProfileEvidence], judged: Array) -> Verdict:
         histograms = zip_map(earlier.histograms, raters, evidence).reduce()
         return Verdict.fit(histograms, judged, census.chance)
+
+    def with_own_cover(earlier: Verdict, evidence: Blocked[ProfileEvidence]) -> Array:
+        """The surges to judge again. A group may owe its cover to the real users counted in it."""
+        fakes = zip_map(Csr.with_values, raters, zip_map(earlier.made, raters, evidence))
+        still_covered = cover.of_groups(found.items, fakes, ratings, census.item_events)[0]
+        return covered & (still_covered | ~earlier.attacks)
 
     evidence = weigh_again(covered)
     verdict = decide(Verdict.of_nobody(len(covered)), evidence, covered)
     if verdict.attacks.any() or verdict.doubted.sum() > 1:
-        # Three things can make real users look fake, so the verdict is tested against each.
-        # A group may seem to have cover only because of the real users who are counted in it.
-        fakes = zip_map(Csr.with_values, raters, zip_map(verdict.made, raters, evidence))
-        still_covered = cover.of_groups(found.items, fakes, ratings, census.item_events)[0]
-        # An attack's cover items surge too, so its fakes are left out of the weaker surges.
-        verdict = decide(verdict, evidence, covered & (still_covered | ~verdict.attacks))
-        # Without the raters of every surge, the classifier may lack a whole kind of real user.
+        # An attack's cover items surge too, so its fakes are now left out of the weaker surges.
+        verdict = decide(verdict, evidence, with_own_cover(verdict, evidence))
+        # Without the raters of every surge, the classifier may lack a whole kind of real user. So
+        # it learns once more, from all but the raters of the attacks and of the strongest surge.
         evidence = weigh_again(verdict.attacks | (verdict.gain == verdict.gain.max(initial=0)))
         verdict = decide(verdict, evidence, verdict.doubted)
     cleared = covered[:, None] & np.isin(np.arange(len(signs.WORDS)), signs.OF_TASTE)
@@ -157,15 +160,15 @@ def _act(
         suspects.of(verdict.attacks),
     )
 
-    def flag(raters: Csr, seen: Evidence, evenly: Array, spared: Array) -> Flags:
+    def flag(raters: Csr, seen: ProfileEvidence, evenly: Array, spared: Array) -> Flags:
         attack = np.where(spared, -1, verdict.first_attack(raters, seen))
         return Flags((attack >= 0) | (evenly & (seen.odds[:, 0] > 0) & ~spared), attack)
 
     def item_events(
         own: Accounts,
         raters: Csr,
-        borne: Array,
-        seen: Evidence,
+        has_sign: Array,
+        seen: ProfileEvidence,
         regular: Array,
         flags: Flags,
         block: Block,
@@ -176,7 +179,7 @@ def _act(
         raters = raters.where(is_capped[raters.columns])
         surge, large = raters.columns, np.zeros((len(users), len(signs.WORDS)), bool)
         event = entry_numbers(events, raters._replace(columns=found.items[surge].astype(np.int32)))
-        np.logical_or.at(large, event, borne[raters.row_of_entry] & found.large[surge])
+        np.logical_or.at(large, event, has_sign[raters.row_of_entry] & found.large[surge])
         doubted = (verdict.doubted[surge] & (raters.values > 0)) | verdict.made(raters, seen)
         return caps.ItemEvents(
             user=users * block.count + block.index,
@@ -193,7 +196,14 @@ def _act(
     spared = _trusted_by(accounts, established)
     flags = zip_map(flag, suspects.raters, evidence, suspects.evenly, spared)
     events = zip_map(
-        item_events, accounts, suspects.raters, suspects.borne, evidence, established, flags, blocks
+        item_events,
+        accounts,
+        suspects.raters,
+        suspects.has_sign,
+        evidence,
+        established,
+        flags,
+        blocks,
     )
     capped = caps.cap(events, _unnoticed(found, census.facts.items), census.chance)
     return zip_map(partial(findings.columns, found, verdict), flags, capped, blocks)
@@ -212,7 +222,7 @@ def _weigh(
     lookalikes: Blocked[Array],
     census: _Census,
     earlier: ScriptModel | None = None,
-) -> tuple[ScriptModel, Blocked[Evidence]]:
+) -> tuple[ScriptModel, Blocked[ProfileEvidence]]:
     """What is learned from a bounded sample of the profiles, and the evidence in each.
 
     After an `earlier` model, only the `suspects` are weighed, and they are no examples of people.
@@ -222,17 +232,17 @@ def _weigh(
     facts, counts, active_users = census
     share = 1 / max(active_users / scripts.SAMPLE_USERS, facts.events / scripts.SAMPLE_EVENTS, 1)
 
-    def sample(rows: Csr, suspected: Array, block: Block) -> Sample:
+    def sample(rows: Csr, suspected: Array, block: Block) -> ProfileSample:
         users = block.ids(facts.users)
         drawn = np.flatnonzero((hash_random.uniform(users, stream=2) < share) & (rows.sizes > 0))
-        return Sample(users[drawn], scripts.thinned(rows.take(drawn)), suspected[drawn])
+        return ProfileSample(users[drawn], scripts.thinned(rows.take(drawn)), suspected[drawn])
 
     def weigh(
         rows: Csr, suspected: Array, learned: ScriptModel, copied: Array, block: Block
-    ) -> Evidence:
+    ) -> ProfileEvidence:
         rows = scripts.thinned(rows.where(suspected[rows.row_of_entry]) if again else rows)
         odds = learned.log_odds(rows, block.ids(facts.users))
-        return Evidence(
+        return ProfileEvidence(
             np.column_stack([odds, copied]), learned.unusual(rows, odds), rows.sizes > 0
         )
 

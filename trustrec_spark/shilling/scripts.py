@@ -23,25 +23,28 @@ FOLDS = 3
 DIMENSIONS = (0, 4, 16, 48)  # coherence is measured between each two of these
 DAMPING = 10  # added to each degree, so that a few rare items do not get a dimension of their own
 HIDDEN = 96
-STIFF, SUPPLE = 100, 2  # ridge penalties: with the fakes among the examples, and without suspects
+STRONG_PENALTY, WEAK_PENALTY = (
+    100,
+    2,
+)  # ridge penalties: with the fakes among the examples, and without suspects
 UNUSUAL = 0.15  # the share of the events whose users count as scripted, and as obscure
 
 
-class Sample(NamedTuple):
+class ProfileSample(NamedTuple):
     users: Array
     profiles: Csr  # thinned
     suspects: Array
 
 
 @dataclass(frozen=True)
-class Embedding:
+class ItemEmbedding:
     """Vectors for the items that enough of the sample has."""
 
     row: Array  # of each item; -1 for the others
     vectors: Array
 
     @classmethod
-    def fit(cls, profiles: Csr, items: int) -> "Embedding":
+    def fit(cls, profiles: Csr, items: int) -> "ItemEmbedding":
         """Singular vectors of the normalised who-has-what matrix, by subspace iteration.
 
         They are centred and whitened by popularity, so that items drawn by it sum to noise.
@@ -119,7 +122,7 @@ class ScriptModel:
     """It reads `thinned` profiles, each with the embedding that was made without its fold."""
 
     counts: Array  # 0 for an item that is passed over
-    embeddings: Sequence[Embedding] = ()
+    embeddings: Sequence[ItemEmbedding] = ()
     classifier: Classifier | None = None
     usual: tuple[float, ...] = (np.inf,) * 3  # the highest `_scores` that are not UNUSUAL
 
@@ -144,7 +147,7 @@ class ScriptModel:
         return _scores(profiles, odds, self.counts) > self.usual
 
 
-def learn(sample: Sample, counts: Array, earlier: ScriptModel | None = None) -> ScriptModel:
+def learn(sample: ProfileSample, counts: Array, earlier: ScriptModel | None = None) -> ScriptModel:
     """From a sample of the users in a random order, and every item's number of events.
 
     Fakes among the examples of people teach the classifier that their kind is human, so suspects
@@ -157,7 +160,7 @@ def learn(sample: Sample, counts: Array, earlier: ScriptModel | None = None) -> 
     if examples.sum() < FEWEST_PROFILES:
         return ScriptModel(counts)
     embeddings = (earlier and earlier.embeddings) or [
-        Embedding.fit(profiles.take(np.flatnonzero(folds != fold)), len(counts))
+        ItemEmbedding.fit(profiles.take(np.flatnonzero(folds != fold)), len(counts))
         for fold in range(FOLDS)
     ]
     random, people, scripts = np.random.default_rng(0), [], []
@@ -171,7 +174,9 @@ def learn(sample: Sample, counts: Array, earlier: ScriptModel | None = None) -> 
         new = random.random(drawn.height) < 0.2
         for own in (0, 1):
             scripts += [_describe(drawn.take(np.flatnonzero(new == own)), embedding, counts, own)]
-    classifier = Classifier.fit(np.vstack(people), np.vstack(scripts), SUPPLE if earlier else STIFF)
+    classifier = Classifier.fit(
+        np.vstack(people), np.vstack(scripts), WEAK_PENALTY if earlier else STRONG_PENALTY
+    )
     model = ScriptModel(counts, embeddings, classifier)
     if earlier:
         return model
@@ -218,8 +223,8 @@ def _fold(users: Array) -> Array:
 def _scores(profiles: Csr, odds: Array, counts: Array) -> Array:
     """The log odds, and ∓ the mean log audience of the items that are not passed over."""
     sums = weighted_sums(profiles, np.column_stack([np.log(counts.clip(1)), counts > 0]))
-    fame = sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan)
-    return np.column_stack([odds, -fame, fame])
+    log_audience = sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan)
+    return np.column_stack([odds, -log_audience, log_audience])
 
 
 def _in_lockstep(sample: Csr, items: int) -> Array:
@@ -240,14 +245,14 @@ def _in_lockstep(sample: Csr, items: int) -> Array:
     return found
 
 
-def _describe(profiles: Csr, embedding: Embedding, counts: Array, own: int) -> Array:
+def _describe(profiles: Csr, embedding: ItemEmbedding, counts: Array, own: int) -> Array:
     """Coherence, length and popularity. `own` is 1 where the counts include the profile itself."""
     others, sizes = np.maximum(counts - own, 0), profiles.sizes[:, None]
     ranks = 20 * 2 ** np.arange(12)
     floors = np.sort(counts)[::-1][ranks[ranks < np.count_nonzero(counts)]]
     tiers = others[:, None] < np.append(floors, 1)  # outside the top 20, 40, ...; nobody else's
-    fame = np.log1p(others)
-    sums = weighted_sums(profiles, np.column_stack([fame, fame**2, tiers]))
+    log_audience = np.log1p(others)
+    sums = weighted_sums(profiles, np.column_stack([log_audience, log_audience**2, tiers]))
     mean, square, outside = sums[:, :1] / sizes, sums[:, 1:2] / sizes, sums[:, 2:]
     spread = np.sqrt(np.maximum(square - mean**2, 0))
     popularity = [mean, spread, outside / sizes, np.log1p(outside)]

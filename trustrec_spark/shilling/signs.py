@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustrec_spark.blocks.data import NO_TIME
 from trustrec_spark.blocks.exchange import routes
 from trustrec_spark.blocks.values import Block, Blocked, zip_map
+from trustrec_spark.data.pairs import NO_TIME
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr
 
@@ -28,7 +28,7 @@ OF_TASTE = [SCRIPTED, OBSCURE, MAINSTREAM, BRIEF_LIFE]  # which the second look 
 BY_SPECIFICITY = (FEW_ITEMS, BRIEF_LIFE, COPIED, MADE, SCRIPTED, OBSCURE, MAINSTREAM, UNTRUSTED)
 
 
-class Evidence(NamedTuple):
+class ProfileEvidence(NamedTuple):
     """For each user, what their choice of items shows."""
 
     odds: Array  # the log odds of a script and of a copy, each against a person
@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
     any_items: Array  # whether there was anything to weigh
 
 
-def signs(profiles: Csr, times: Array, evidence: Evidence, trusted: Array) -> Array:
+def signs(profiles: Csr, times: Array, evidence: ProfileEvidence, trusted: Array) -> Array:
     """User × sign, in the order of WORDS."""
     copied, short = evidence.odds[:, 1] > 0, profiles.sizes <= SHORT
     brief, both = _brief(profiles, times), ~trusted & (evidence.unusual[:, 0] | copied)

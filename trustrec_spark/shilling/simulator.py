@@ -10,15 +10,15 @@ from pyspark.sql import functions as F
 
 from trustrec_spark import schemas
 from trustrec_spark.blocks.lineage import settled
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.errors import InputError
-from trustrec_spark.schemas import Dataset
-from trustrec_spark.shilling.forger import RATING_VALUES, Attack, Catalogue, Forger
+from trustrec_spark.shilling.forger import RATING_VALUES, Attack, Forger, SiteStatistics
 
 
 def attack(data: Dataset, plan: Attack) -> tuple[Dataset, list[int]]:
     """The data with fakes numbered from `data.facts.users` on, and the items that they attack."""
     spark, facts, fakes = data.events.sparkSession, data.facts, plan.fakes(data.facts.users)
-    rated = data.events.where(F.col("rating").isNotNull())
+    rated = data.pairs.where(F.col("rating").isNotNull())
     forger = Forger(plan, _catalogue(rated, facts), facts)
     targets = forger.targets.tolist()
 
@@ -34,32 +34,37 @@ def attack(data: Dataset, plan: Attack) -> tuple[Dataset, list[int]]:
             yield pd.DataFrame({"truster": truster, "trustee": np.hstack(trustees), "weight": 1.0})
 
     numbers = spark.range(fakes)
-    events = settled(_donors(rated, fakes, plan.seed).mapInPandas(forge, schemas.EVENTS), "user")
-    added, links, history, kinds = events.count(), data.links, data.history, dict(facts.kinds)
+    pairs = _donors(rated, fakes, plan.seed).mapInPandas(forge, schemas.PAIRS)
+    links = data.links
     if plan.ring:
         links = links.unionByName(settled(numbers.mapInPandas(link, schemas.LINKS), "truster"))
-    if history and not facts.explicit:
-        bought = ["tinyint(0) AS kind", "xxhash64(user, time) AS basket"]
-        history = history.unionByName(events.selectExpr("*", *bought).drop("rating"))
-        kinds["purchase"] = kinds.get("purchase", 0) + added
-    grown = {
-        "users": facts.users + fakes,
-        "events": facts.events + added,
-        "links": facts.links + fakes * min(plan.ring, fakes - 1),
-        "kinds": kinds,
-    }
+    grown = {"users": facts.users + fakes, "links": facts.links + fakes * min(plan.ring, fakes - 1)}
     attacked = replace(
-        data,
-        users=_with_accounts(data, numbers),
-        events=data.events.unionByName(events),
-        links=links,
-        history=history,
-        facts=facts.model_copy(update=grown),
+        data, users=_with_accounts(data, numbers), links=links, facts=facts.model_copy(update=grown)
     )
-    return attacked, targets
+    return attacked.with_events(data.events.unionByName(_as_events(pairs, facts))), targets
 
 
-def _catalogue(rated: DataFrame, facts: schemas.DataFacts) -> Catalogue:
+def _as_events(pairs: DataFrame, facts: schemas.DataFacts) -> DataFrame:
+    """A fake rates where the data has ratings. Otherwise it buys enough for that pseudo-rating."""
+    kind, value, basket = schemas.RATING, "rating", "NULL"
+    if not facts.explicit and schemas.KINDS[schemas.PURCHASE] not in facts.kinds:
+        value = "NULL"
+    elif not facts.explicit:
+        kind, basket, largest = schemas.PURCHASE, "xxhash64(user, time)", facts.largest_quantity
+        inverse = {"linear": f"rating * {largest}D", "log": f"expm1(rating * log1p({largest}D))"}
+        value = f"greatest({inverse[facts.scaling]}, 1e-6)"
+    return pairs.selectExpr(
+        "user",
+        "item",
+        f"tinyint({kind}) AS kind",
+        f"double({value}) AS value",
+        "double(time)",
+        f"bigint({basket}) AS basket",
+    )
+
+
+def _catalogue(rated: DataFrame, facts: schemas.DataFacts) -> SiteStatistics:
     items = rated.groupBy("item").agg(
         F.count("*").alias("count"),
         F.round(F.avg("rating"), 6).alias("mean"),
@@ -71,7 +76,7 @@ def _catalogue(rated: DataFrame, facts: schemas.DataFacts) -> Catalogue:
     common = rated.groupBy("rating").count().orderBy(F.desc("count"), "rating").take(RATING_VALUES)
     values = np.clip([row.rating for row in common], *facts.scale)
     table = table.sort_values(["count", "item"], ascending=[False, True]).set_index("item")
-    return Catalogue(table, np.unique(values))
+    return SiteStatistics(table, np.unique(values))
 
 
 def _donors(rated: DataFrame, fakes: int, seed: int) -> DataFrame:

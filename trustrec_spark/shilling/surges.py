@@ -1,6 +1,6 @@
 """Which items owe their audience to accounts that bear one sign?
 
-Every sign is borne by many real users too, so an item is compared with its peers: the items that
+Every sign is has_sign by many real users too, so an item is compared with its peers: the items that
 have about as many raters without the sign.
 """
 
@@ -31,7 +31,7 @@ class Surges(NamedTuple):
     large: Array  # likewise, whether the bearers are so many that they are capped
     unnoticed: Array  # likewise, the most bearers that would not be
 
-    def raters(self, rows: Csr, borne: Array, items: int) -> Csr:
+    def raters(self, rows: Csr, has_sign: Array, items: int) -> Csr:
         """From `banded` rows, the surges that each user is in: 1 with one of its signs, else 0."""
         by_item = from_entries(self.items, np.arange(len(self.items)), self.bands, items)
         named = rows.where((by_item.sizes > 0)[rows.columns])
@@ -39,7 +39,7 @@ class Surges(NamedTuple):
         in_band = found.values == named.values[found.row_of_entry]
         found = found.where(in_band | (found.values == ANY))
         users = named.row_of_entry[found.row_of_entry]
-        bears = (borne[users] & self.signs[found.columns]).sum(axis=1) > 0
+        bears = (has_sign[users] & self.signs[found.columns]).sum(axis=1) > 0
         return from_entries(users, found.columns, bears, rows.height)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr
-from trustrec_spark.shilling.signs import Evidence
+from trustrec_spark.shilling.signs import ProfileEvidence
 
 ODDS = np.arange(-4, 4.1, 0.25)  # an account's log odds are rounded to the nearest of these
 FAKE_SHARES = np.arange(1, 20) / 20
@@ -16,7 +16,7 @@ TO_ACCUSE = 20  # log likelihood, beyond what chance gives some item
 class Verdict(NamedTuple):
     """Of each surge."""
 
-    kind: Array  # the column of `Evidence.odds` that speaks most against it
+    kind: Array  # the column of `ProfileEvidence.odds` that speaks most against it
     share: Array  # of fakes among its raters
     gain: Array  # the log likelihood of that share, beyond chance
 
@@ -46,7 +46,7 @@ class Verdict(NamedTuple):
     def attacks(self) -> Array:
         return self.gain > TO_ACCUSE
 
-    def histograms(self, raters: Csr, evidence: Evidence) -> Array:
+    def histograms(self, raters: Csr, evidence: ProfileEvidence) -> Array:
         """Surge × kind of evidence × ODDS: its raters, but for the fakes of an earlier surge."""
         first = self.first_attack(raters, evidence)[raters.row_of_entry]
         raters = raters.where((first < 0) | (raters.columns <= first))
@@ -56,13 +56,13 @@ class Verdict(NamedTuple):
             np.add.at(counts[:, kind], (raters.columns, nearest), 1)
         return counts
 
-    def made(self, raters: Csr, evidence: Evidence) -> Array:
+    def made(self, raters: Csr, evidence: ProfileEvidence) -> Array:
         """Whether each rater of a doubted surge is more likely fake than not."""
         users, surges = raters.row_of_entry, raters.columns
         likely = evidence.odds[users, self.kind[surges]] > np.log(1 / self.share - 1)[surges]
         return likely & self.doubted[surges] & evidence.any_items[users]
 
-    def first_attack(self, raters: Csr, evidence: Evidence) -> Array:
+    def first_attack(self, raters: Csr, evidence: ProfileEvidence) -> Array:
         """The first attack in which each user is a fake, or -1."""
         fakes = raters.where(self.made(raters, evidence) & self.attacks[raters.columns])
         first = np.full(raters.height, -1)

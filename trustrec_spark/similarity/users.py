@@ -21,7 +21,7 @@ FEWEST_RARE = 2  # rare items in common that make a rare-item neighbour (F8)
 SPARE = 3  # a search keeps this many candidates per place, which are then measured in full
 
 
-class Users(NamedTuple):
+class UserProfiles(NamedTuple):
     """What the measures need of each user."""
 
     ratings: Csr  # an event without a rating counts as one at the user's own mean
@@ -41,7 +41,9 @@ class Similarity:
     def item_means(self, items: ItemStats) -> Array:
         return np.nan_to_num(items.means, nan=sum(self.facts.scale) / 2)
 
-    def describe(self, ratings: Csr, items: ItemStats, memberships: Array | None = None) -> Users:
+    def describe(
+        self, ratings: Csr, items: ItemStats, memberships: Array | None = None
+    ) -> UserProfiles:
         if (unrated := np.isnan(ratings.values)).any():
             rated = ratings.where(~unrated)
             means = rated.sums(rated.values) / np.maximum(rated.sizes, 1)
@@ -51,11 +53,11 @@ class Similarity:
         table = pairs.profiles(ratings, self.item_means(items), items.rare, self.terms.span)
         if memberships is not None:
             table = np.hstack([table, unit_rows(memberships)])
-        return Users(ratings, table)
+        return UserProfiles(ratings, table)
 
     def search(
         self,
-        users: Blocked[Users],
+        users: Blocked[UserProfiles],
         stats: Blocked[ItemStats],
         measures: Sequence[str],
         k: int,
@@ -67,7 +69,7 @@ class Similarity:
         """
 
         def search(
-            own: Users,
+            own: UserProfiles,
             items: ItemStats,
             listed: Fetched[Csr],
             profiles: Fetched[Array],
@@ -79,8 +81,10 @@ class Similarity:
             if declared is not None:
                 barred = merge_sorted([barred, declared.where(declared.values < 0)])
             others = Others(profiles.ids, profiles.rows, *map(profiles.renumber, (by_item, barred)))
-            given = own.ratings, own.profiles, others, items.rare, self.terms
-            return [search_raters(measure, k, *given) for measure in measures]
+            return [
+                search_raters(measure, k, own.ratings, own.profiles, others, items.rare, self.terms)
+                for measure in measures
+            ]
 
         ratings, most = users.map(lambda own: own.ratings), self.settings.max_raters
         limit = stats.map(lambda items: most or items.rater_limit)
@@ -92,7 +96,7 @@ class Similarity:
         return zip_map(search, users, stats, listed, profiles, declared, users.grid.each())
 
     def measure(
-        self, own: Users, others: Fetched[Users], items: ItemStats, wanted: Csr
+        self, own: UserProfiles, others: Fetched[UserProfiles], items: ItemStats, wanted: Csr
     ) -> dict[str, Array]:
         """Every measure, for each entry of a matrix from this block's users to fetched ones."""
         at = others.renumber(wanted)

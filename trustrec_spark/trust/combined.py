@@ -14,8 +14,16 @@ from trustrec_spark.kernels.pairs import BIAS
 from trustrec_spark.kernels.paths import indirect_trust
 from trustrec_spark.kernels.sparse import Csr, empty, entry_numbers, lookup, offsets, stack, union
 from trustrec_spark.similarity.items import ItemStats
-from trustrec_spark.similarity.users import Similarity, Users
+from trustrec_spark.similarity.users import Similarity, UserProfiles
 from trustrec_spark.trust.direct import Edges
+
+
+class Network(NamedTuple):
+    """One block's users and their edges, with what the measures need of the items."""
+
+    users: UserProfiles
+    items: ItemStats
+    edges: Edges
 
 
 class Paths(NamedTuple):
@@ -48,16 +56,14 @@ def hybrid(cotrust: Array, trust: Array) -> Array:
 
 def trust_columns(
     similarity: Similarity,
-    own: Users,
-    others: Fetched[Users],
-    items: ItemStats,
-    network: Edges,
+    network: Network,
+    others: Fetched[UserProfiles],
     links: Csr,
     paths: Paths,
     block: Block,
 ) -> Columns:
     """One block's rows of the TRUST table."""
-    settings, (edges, levels) = similarity.settings, network
+    settings, (own, items, (edges, levels)) = similarity.settings, network
     means = similarity.item_means(items)
     reached, strongest = _indirect(paths, others, means, block, edges.height)
     pairs = union([edges, reached])
@@ -111,7 +117,7 @@ def _ends(paths: Csr) -> tuple[Array, Array]:
 
 
 def _indirect(
-    paths: Paths, others: Fetched[Users], means: Array, block: Block, height: int
+    paths: Paths, others: Fetched[UserProfiles], means: Array, block: Block, height: int
 ) -> tuple[Csr, Array]:
     """Indirect trust as a matrix, and each entry's strongest path."""
     first, last = _ends(paths.users)

@@ -10,12 +10,12 @@ from pyspark.sql import functions as F
 from trustrec_spark.blocks.exchange import Fetched, fetch, transpose
 from trustrec_spark.blocks.values import Blocked, unzip, zip_map
 from trustrec_spark.config.models import NetworkSettings
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.kernels import Array, fuzzy, topk
 from trustrec_spark.kernels.pairs import CREDIBILITY
 from trustrec_spark.kernels.sparse import Csr, lookup, product_at, union
-from trustrec_spark.schemas import Dataset
 from trustrec_spark.similarity.items import ItemStats
-from trustrec_spark.similarity.users import SPARE, Similarity, Users
+from trustrec_spark.similarity.users import SPARE, Similarity, UserProfiles
 
 RARE_NEIGHBOURS = 5
 INFERRED_WEIGHT = 0.5  # an inferred edge stands for a link of this weight times its implicit trust
@@ -29,10 +29,10 @@ class Edges(NamedTuple):
     levels: Array  # the trust vector of each entry
 
 
-class Person(NamedTuple):
+class TrustProfile(NamedTuple):
     """What direct trust needs to know of each user."""
 
-    user: Users
+    user: UserProfiles
     status: Array  # NaN where nobody has a link
     attributes: Array
 
@@ -55,7 +55,7 @@ def attribute_codes(data: Dataset) -> tuple[DataFrame, int]:
 
 def direct_trust(
     similarity: Similarity,
-    users: Blocked[Users],
+    users: Blocked[UserProfiles],
     stats: Blocked[ItemStats],
     links: Blocked[Csr],
     attributes: Blocked[Array] | None,
@@ -70,7 +70,7 @@ def direct_trust(
     found = similarity.search(users, stats, measures, k, links)
     pairs = zip_map(lambda best, declared: union([*best, declared]), found, trusted).cache()
     codes = attributes or links.map(lambda own: np.zeros((own.height, 0), np.int32))
-    people = zip_map(Person, users, _status(similarity, trusted), codes)
+    people = zip_map(TrustProfile, users, _status(similarity, trusted), codes)
     others = fetch(people, pairs.map(lambda own: own.columns))
     fuzzy_edges = zip_map(partial(_fuzzy_edges, similarity), people, others, stats, links, pairs)
     edges, neighbours = unzip(fuzzy_edges)
@@ -91,8 +91,8 @@ def _status(similarity: Similarity, trusted: Blocked[Csr]) -> Blocked[Array]:
 
 def _fuzzy_edges(
     similarity: Similarity,
-    own: Person,
-    others: Fetched[Person],
+    own: TrustProfile,
+    others: Fetched[TrustProfile],
     items: ItemStats,
     links: Csr,
     pairs: Csr,

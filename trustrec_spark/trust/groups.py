@@ -4,14 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from trustrec_spark.als.embedding import AlsInputs
 from trustrec_spark.blocks.values import Block, Blocked, in_one_task, zip_map
 from trustrec_spark.config.models import PmfSettings
+from trustrec_spark.data.dataset import Dataset
+from trustrec_spark.items.attributes import categories_of, common_terms
 from trustrec_spark.kernels import Array, fuzzy, hash_random
 from trustrec_spark.kernels.dense import unit_rows
 from trustrec_spark.kernels.sparse import Csr, weighted_sums
-from trustrec_spark.models.attributes import categories_of, common_terms
-from trustrec_spark.models.embedding import embedding_of
-from trustrec_spark.schemas import Dataset
 
 DIMENSIONS = 12  # the leading ones of the embedding
 ITERATIONS = 10
@@ -19,14 +19,14 @@ SAMPLE = 50_000  # users, from whom the centres are found
 SEEDS = 200  # of them, among whom the first centres are picked
 
 
-def memberships(data: Dataset, groups: int) -> Blocked[Array]:
+def memberships(data: Dataset, als: AlsInputs, groups: int) -> Blocked[Array]:
     """By each user's shares of the categories, or without those by an embedding of who has what."""
     categories = categories_of(data)
     if categories.columns.any():  # there are at least two
         shared = data.blocks.grid.broadcast(categories)
         points = zip_map(_shares, data.blocks.ratings, shared)
     else:
-        embedding = embedding_of(data.blocks, PmfSettings().embedding)  # the next stage reuses it
+        embedding = als.embedding(PmfSettings().embedding)  # the next stage reuses it
         points = embedding.map(lambda both: unit_rows(both[0][:, :DIMENSIONS]).astype(np.float64))
     return cluster(points, data.facts.users, groups)
 

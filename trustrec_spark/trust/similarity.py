@@ -1,7 +1,5 @@
 """The pair measures as DataFrames, for callers of the Python API."""
 
-from functools import partial
-
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -9,12 +7,12 @@ from trustrec_spark.blocks.exchange import Fetched, fetch
 from trustrec_spark.blocks.frames import Columns, sparse_blocks, to_frame
 from trustrec_spark.blocks.values import Block, Blocked, in_one_task, zip_map
 from trustrec_spark.config.models import NetworkSettings
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.kernels import topk
 from trustrec_spark.kernels.pairs import MEASURES, SIZE
 from trustrec_spark.kernels.sparse import Csr, union
-from trustrec_spark.schemas import Dataset
 from trustrec_spark.similarity.items import ItemStats, item_stats
-from trustrec_spark.similarity.users import SPARE, Similarity, Users
+from trustrec_spark.similarity.users import SPARE, Similarity, UserProfiles
 
 SCHEMA = "user int, other int, size int, other_size int, " + ", ".join(
     f"{name} float" for name in MEASURES
@@ -48,27 +46,19 @@ def _join(
     users = zip_map(similarity.describe, ratings, stats).cache()
     wanted = wanted or similarity.search(users, stats, [measure], SPARE * k).map(union).cache()
     others = fetch(users, wanted.map(lambda pairs: pairs.columns))
-    columns = partial(_columns, similarity, measure, k)
+
+    def columns(
+        own: UserProfiles, theirs: Fetched[UserProfiles], items: ItemStats, pairs: Csr, block: Block
+    ) -> Columns:
+        found = similarity.measure(own, theirs, items, pairs) | {
+            "user": block.ids(similarity.facts.users)[pairs.row_of_entry],
+            "other": pairs.columns,
+            "size": own.profiles[pairs.row_of_entry, SIZE],
+            "other_size": theirs.rows.profiles[theirs.index[pairs.columns], SIZE],
+        }
+        if not measure:
+            return found
+        best = topk.best_entries(pairs.with_values(found[measure]), k)
+        return {name: column[best.columns[best.values > 0]] for name, column in found.items()}
+
     return zip_map(columns, users, others, stats, wanted, ratings.grid.each())
-
-
-def _columns(
-    similarity: Similarity,
-    measure: str,
-    k: int,
-    own: Users,
-    others: Fetched[Users],
-    items: ItemStats,
-    wanted: Csr,
-    block: Block,
-) -> Columns:
-    columns = similarity.measure(own, others, items, wanted) | {
-        "user": block.ids(similarity.facts.users)[wanted.row_of_entry],
-        "other": wanted.columns,
-        "size": own.profiles[wanted.row_of_entry, SIZE],
-        "other_size": others.rows.profiles[others.index[wanted.columns], SIZE],
-    }
-    if not measure:
-        return columns
-    best = topk.best_entries(wanted.with_values(columns[measure]), k)
-    return {name: column[best.columns[best.values > 0]] for name, column in columns.items()}

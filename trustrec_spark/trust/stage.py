@@ -2,44 +2,54 @@
 
 import logging
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from pyspark.sql import DataFrame
 
 from trustrec_spark import session
+from trustrec_spark.als.embedding import AlsInputs
 from trustrec_spark.blocks.exchange import fetch
-from trustrec_spark.blocks.frames import Columns, dense_blocks, scatter, sparse_blocks, to_frame
+from trustrec_spark.blocks.frames import (
+    BlockedTable,
+    Columns,
+    dense_blocks,
+    scatter,
+    sparse_frame,
+    to_frame,
+)
+from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.blocks.values import Block, Blocked, in_one_task, zip_map
 from trustrec_spark.config.models import NetworkSettings
+from trustrec_spark.data import consent
+from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.sparse import Csr, lookup
-from trustrec_spark.models import consent
-from trustrec_spark.schemas import TRUST, Dataset, empty
-from trustrec_spark.similarity.items import ItemStats, item_stats
-from trustrec_spark.similarity.users import Similarity, Users
+from trustrec_spark.schemas import LINKS, TRUST
+from trustrec_spark.similarity.items import item_stats
+from trustrec_spark.similarity.users import Similarity
 from trustrec_spark.trust import combined, direct, groups, paths
-from trustrec_spark.trust.combined import Paths
-from trustrec_spark.trust.direct import Edges
+from trustrec_spark.trust.combined import Network, Paths
 
 log = logging.getLogger(__name__)
 EDGES = "src int, dst int, strength float, rank int"
 
 
-class Network(NamedTuple):
-    users: Users
-    items: ItemStats
-    edges: Edges
-
-
 def compute_trust(data: Dataset, settings: NetworkSettings) -> DataFrame:
     """The TRUST table, from the declared links, if any, and from what users have in common."""
+    try:
+        return computed(trust_of(data, AlsInputs(data.blocks), settings).frame())
+    finally:
+        data.blocks.release()
+
+
+def trust_of(data: Dataset, als: AlsInputs, settings: NetworkSettings) -> BlockedTable:
+    """The TRUST table on blocks."""
     if settings.weight == "none":
-        return empty(data.events.sparkSession, TRUST)
+        return BlockedTable.empty(data.blocks.grid, TRUST)
     blocks, similarity = data.blocks, Similarity(data.facts, settings)
     measure, count = direct.inferred(settings)
     grouped = measure == "implicit" and count > 0
-    memberships = groups.memberships(data, settings.groups) if grouped else None
+    memberships = groups.memberships(data, als, settings.groups) if grouped else None
     codes, width = direct.attribute_codes(data)
     attributes = dense_blocks(blocks.grid, codes, data.facts.users, width) if width else None
     links = _carrying_links(data, settings)
@@ -47,15 +57,14 @@ def compute_trust(data: Dataset, settings: NetworkSettings) -> DataFrame:
     found = blocks.grid.each().map(lambda _: combined.no_paths())
     if paths.follows_paths(settings, data.facts.links > 0):
         found = _paths(data, settings, network, links).cache()
-    return to_frame(_table(similarity, network, links, found), TRUST)
+    return BlockedTable.of_columns(_table(similarity, network, links, found), TRUST).cached()
 
 
 def _carrying_links(data: Dataset, settings: NetworkSettings) -> Blocked[Csr]:
     """The declared links, but for those that would show a customer's purchases to a stranger."""
     if not consent.needs_consent(data.facts, settings):
         return data.blocks.links
-    carrying = consent.split_links(data.links).carrying
-    links = sparse_blocks(data.blocks.grid, carrying, data.facts.users).cache()
+    links = consent.split_links(data.blocks).map(lambda own: own.carrying).cache()
     sizes = zip_map(
         lambda every, kept: len(every.columns) - len(kept.columns), data.blocks.links, links
     )
@@ -96,8 +105,10 @@ def _paths(
         return {"src": sources, "dst": edges.columns, "strength": edges.values, "rank": edges.ranks}
 
     edges = to_frame(zip_map(ranked, network, links, grid.each()), EDGES)
-    distrust = data.links.where("weight < 0").select("truster", "trustee")
-    found = paths.find_paths(edges, None if distrust.isEmpty() else distrust, users, settings)
+    distrust, barred = links.map(lambda own: own.where(own.values < 0)), None
+    if data.facts.distrust:
+        barred = sparse_frame(distrust, LINKS).drop("weight")
+    found = paths.find_paths(edges, barred, users, settings)
     return scatter(grid, found).map(combined.sort_paths)
 
 
@@ -108,7 +119,6 @@ def _table(
     def met(own: Network, ways: Paths) -> Array:
         return np.concatenate([own.edges.trust.columns, ways.users.columns])
 
-    users, stats = network.map(lambda own: own.users), network.map(lambda own: own.items)
-    others, edges = fetch(users, zip_map(met, network, found)), network.map(lambda own: own.edges)
+    others = fetch(network.map(lambda own: own.users), zip_map(met, network, found))
     columns = partial(combined.trust_columns, similarity)
-    return zip_map(columns, users, others, stats, edges, links, found, network.grid.each())
+    return zip_map(columns, network, others, links, found, network.grid.each())

@@ -1,0 +1,1 @@
+"""What is known of the items: popularity, neighbours and attributes, and the tables of items."""

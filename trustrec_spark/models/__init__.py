@@ -1,1 +1,0 @@
-"""The models: the alternating loop and its objectives, the signals, and the scorer of lists."""

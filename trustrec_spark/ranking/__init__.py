@@ -1,0 +1,1 @@
+"""From a model to a list: candidates, signals, the ranker and its training, rules and reasons."""
