@@ -1,6 +1,6 @@
 """The bare fits, as a job that `speed.py` submits. It prints one line of JSON for each.
 
-spark-submit benchmarks/fits.py FOLDER (trustrec|mllib):(ratings|lists|lost):BLOCKS ...
+spark-submit benchmarks/fits.py FOLDER (trustrec|drop-in|mllib):(ratings|lists|lost):BLOCKS ...
 """
 
 import json
@@ -22,7 +22,9 @@ from synthetic import dense_dataset
 
 from trustrec_spark import session
 from trustrec_spark.als.embedding import AlsInputs
+from trustrec_spark.als.factorising import FitPlan, factorise
 from trustrec_spark.als.loop import alternate
+from trustrec_spark.als.mllib import MllibObjective
 from trustrec_spark.blocks.exchange import interleave
 from trustrec_spark.config import Settings
 from trustrec_spark.data.dataset import Dataset, Layout
@@ -83,25 +85,39 @@ def ours(data: Dataset, job: str, blocks: int, iterations: int) -> Any:
     return factors
 
 
+def drop_in(data: Dataset, job: str, blocks: int, iterations: int) -> Any:
+    """What `trustrec_spark.ml.ALS` does with MLlib's parameters, on a given number of blocks."""
+    given = MLLIB[job]
+    objective = MllibObjective(given["regParam"], given.get("alpha"))
+    value = "1F" if job == "lists" else "value"
+    rows = data.events.selectExpr("user", "item", f"{value} AS rating")
+    tables = factorise(rows, FitPlan(objective, given["rank"], iterations, seed=0), blocks)
+    return lambda: list(map(as_matrix, tables))
+
+
+def as_matrix(factors: DataFrame) -> np.ndarray:
+    rows = factors.toPandas()
+    vectors = np.zeros((rows.id.max() + 1, len(rows.features[0])), np.float32)
+    vectors[rows.id] = np.stack(rows.features)
+    return vectors
+
+
 def mllib(data: Dataset, job: str, blocks: int, iterations: int) -> Any:
     events = data.events.selectExpr("user", "item", "float(value) AS rating", "1F AS one")
     model = ALS(maxIter=iterations, seed=0, **MLLIB[job]).setNumBlocks(blocks).fit(events)
 
-    def matrix(table: DataFrame) -> np.ndarray:
-        rows = table.toPandas()
-        vectors = np.zeros((rows.id.max() + 1, model.rank), np.float32)
-        vectors[rows.id] = np.stack(rows.features)
-        return vectors
-
     def factors() -> list[np.ndarray]:
-        return [matrix(model.userFactors), matrix(model.itemFactors)]
+        return [as_matrix(model.userFactors), as_matrix(model.itemFactors)]
 
     factors.top = lambda: model.recommendForAllUsers(10).write.format("noop").mode("append").save()
     return factors
 
 
+FITS = {"trustrec": ours, "drop-in": drop_in, "mllib": mllib}
+
+
 def measure(folder: Path, data: Dataset, who: str, job: str, blocks: int) -> dict[str, Any]:
-    spark, fit = data.events.sparkSession, {"trustrec": ours, "mllib": mllib}[who]
+    spark, fit = data.events.sparkSession, FITS[who]
     if job == "lost":
         whole, factors = timed(fit, data, "lists", blocks, LONG_FIT)
         expected, worker = factors(), int(os.environ["WORKER_PID"])
@@ -123,7 +139,7 @@ if __name__ == "__main__":
     for name in sys.argv[2:]:
         who, job, blocks = name.split(":")
         if job != "lost" and (who, job) not in warmed:  # one iteration warms the JVMs
-            {"trustrec": ours, "mllib": mllib}[who](data, job, 2, 1)()
+            FITS[who](data, job, 2, 1)()
             warmed.add((who, job))
         print(
             "\nMEASURED",

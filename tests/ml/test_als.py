@@ -16,10 +16,11 @@ from pyspark.sql import SparkSession
 from scipy.optimize import nnls
 from tables import table
 
+from trustrec_spark.als import best
+from trustrec_spark.als.factorising import FitPlan, factorise
 from trustrec_spark.als.mllib import MllibObjective
 from trustrec_spark.errors import InputError
-from trustrec_spark.ml import ALS, ALSModel, Recommender, best
-from trustrec_spark.ml.factorising import FitPlan, factorise
+from trustrec_spark.ml import ALS, ALSModel, Recommender
 
 SCHEMA = "user long, item long, rating float"
 RANDOM = np.random.default_rng(0)

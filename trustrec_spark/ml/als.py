@@ -56,8 +56,8 @@ class ALS(Estimator, AlsParams, MLReadable, MLWritable):
         return self.setParams(numUserBlocks=value, numItemBlocks=value)
 
     def _fit(self, dataset: DataFrame) -> "ALSModel":
+        from trustrec_spark.als.factorising import FitPlan, factorise  # Numba is slow to import
         from trustrec_spark.als.mllib import MllibObjective
-        from trustrec_spark.ml.factorising import FitPlan, factorise  # Numba is slow to import
 
         require(self, "rank", lambda rank: 1 <= rank <= MOST_FACTORS, f"from 1 to {MOST_FACTORS}")
         for name in ("maxIter", "regParam", "alpha"):
@@ -138,7 +138,7 @@ class ALSModel(Model, AlsModelParams, MLReadable, MLWritable):
         return self._best(self.userFactors, items, numUsers, for_users=False)
 
     def _best(self, users: DataFrame, items: DataFrame, count: int, for_users: bool) -> DataFrame:
-        from trustrec_spark.ml.best import best_lists, share_items
+        from trustrec_spark.als.best import best_lists, share_items
 
         params.check_count(count)
         if items is not self.itemFactors:

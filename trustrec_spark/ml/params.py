@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partialmethod
 from typing import Any, TypeVar
 
@@ -96,16 +96,6 @@ def with_prediction(
     scored = scored.where(prediction.isNotNull()) if strategy == "drop" else scored
     filled = F.coalesce(prediction, F.lit(float("nan"))).cast("float")
     return scored.withColumn(name, filled).drop(*(c for c in scored.columns if c.startswith(OURS)))
-
-
-def as_lists(rows: DataFrame, names: Iterable[str], count: int) -> DataFrame:
-    """Rows of (owner, other, score) as MLlib's one row for each owner, best first."""
-    owner, other = names
-    entry = F.struct((-F.col("score")).alias("worse"), "other")
-    best = F.slice(F.sort_array(F.collect_list(entry)), 1, count)
-    listed = F.transform(best, lambda e: F.struct(e.other.alias(other), (-e.worse).alias("rating")))
-    grouped = rows.toDF("owner", "other", "score").groupBy("owner")
-    return grouped.agg(listed.alias("recommendations")).toDF(owner, "recommendations")
 
 
 class Writer(MLWriter):

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark import schemas, session
+from trustrec_spark.als.lists import as_lists
 from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.config import Settings, loader, overlay
 from trustrec_spark.jvm.ml import AlsModelParams
@@ -210,13 +211,13 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
             rows = computed(fitted.lists.frame().select("user", "item", "score"))
         rows = rows.join(users, "user").join(self._ids("item"), "item")
         names = self.getUserCol(), self.getItemCol()
-        return params.as_lists(rows.select("user_id", "item_id", "score"), names, count)
+        return as_lists(rows.select("user_id", "item_id", "score"), names, count)
 
     def _audiences(self, items: DataFrame, count: int) -> DataFrame:
         params.check_count(count)
         with self._fitted(self.getSettings()) as fitted:
             rows = computed(fitted.audience(items, count).select("item_id", "user_id", "score"))
-        return params.as_lists(rows, (self.getItemCol(), self.getUserCol()), count)
+        return as_lists(rows, (self.getItemCol(), self.getUserCol()), count)
 
     def _numbered(self, frame: DataFrame, column: str, side: str) -> DataFrame:
         from trustrec_spark.ingest.ids import Numbering

@@ -10,6 +10,7 @@ from pyspark import Broadcast
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from trustrec_spark.als.lists import as_lists
 from trustrec_spark.blocks.connect import Enclosed
 from trustrec_spark.blocks.frames import Batches, large_tables
 from trustrec_spark.blocks.lineage import without_plan
@@ -19,7 +20,6 @@ from trustrec_spark.jvm.types import arrow_schema, parsed
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.ranking import best_dot_products, products_at, searchable
 from trustrec_spark.kernels.sparse import empty
-from trustrec_spark.ml.params import as_lists
 
 PART_BYTES = 2**28  # of item factors in one broadcast
 ENCLOSED_BYTES = 2**25  # or in one request to a Spark Connect server, which has no broadcasts

@@ -1,4 +1,7 @@
-"""The engine's ALS on a DataFrame in the caller's ids, which the blocks number among themselves."""
+"""The engine's ALS on a DataFrame in the caller's ids, which the blocks number among themselves.
+
+Workers load this, so it stays outside `ml`: importing `pyspark.ml` costs each a second or two.
+"""
 
 from functools import partial
 from typing import NamedTuple
