@@ -12,19 +12,19 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from trustrec_spark import __version__, ingest, session, trust
-from trustrec_spark.blocks.lineage import settled
 from trustrec_spark.config import Settings
 from trustrec_spark.config.inputs import InputSettings
-from trustrec_spark.data.dataset import Dataset, Layout
+from trustrec_spark.data.dataset import Layout
 from trustrec_spark.errors import InputError
-from trustrec_spark.recommend import CatalogueRules, FittedModel, check_rules
+from trustrec_spark.recommend import FittedModel, check_rules
+from trustrec_spark.recommend.rules import RuleInputs, read_rules
 from trustrec_spark.runs import FORMAT_VERSION, Draft, Output, Run, nightly, on_demand, stages
 from trustrec_spark.runs.draft import StageResult
 from trustrec_spark.runs.publishing import publish
 from trustrec_spark.runs.warm_start import previous_model
 
 log = logging.getLogger(__name__)
-RULES = ("allow_items", "deny_items", "exclude")
+RULES = ("allow_items", "deny_items", "exclude", "boost")
 FINISHED = {"finished": True}  # on a log record, ends the step that `running` began
 
 
@@ -38,6 +38,7 @@ class Request:
     deny_items: str | DataFrame | None = None
     warm_start: bool = False
     exclude: str | DataFrame | None = None
+    boost: str | DataFrame | None = None
 
     def sources(self) -> dict[str, Any]:
         """The inputs and rules that were given, each as a path, a table or a DataFrame."""
@@ -96,7 +97,7 @@ def run(
 
 
 def predict(spark: SparkSession, run_path: str, pairs: str) -> DataFrame:
-    """`user_id, item_id, prediction` for each row of `pairs`, from a published run."""
+    """`user_id, item_id, prediction, score` for each row of `pairs`, from a published run."""
     return on_demand.predictions(Run.open(spark, run_path), pairs)
 
 
@@ -148,7 +149,7 @@ class _Stages:
             log.info("%s was already done", stage)
             self._take_up(stage)
         elif lender := next((run for run in self.lenders if run.offers(stage, fingerprint)), None):
-            draft.save(stage, fingerprint, partial(stages.copy_of, lender, stage))
+            draft.borrow(stage, lender)
             log.info("%s was copied from run %s", stage, lender.name)
             self._take_up(stage)
         else:
@@ -159,7 +160,7 @@ class _Stages:
             for line in ingest.describe(self.fitted.data.facts):
                 log.info("%s", line)
             nightly.check_input(draft, self.latest, settings)
-            check_rules(self.fitted.data, settings)
+            check_rules(self.fitted.data, settings, has_boosts=self.request.boost is not None)
 
     def close(self) -> None:
         """Leave nothing cached in the caller's session, however the stages end."""
@@ -188,23 +189,7 @@ class _Stages:
             if request.warm_start:
                 fitted.previous = previous_model(self.latest, fitted.data, settings)
             return stages.pmf_result(fitted)
-        fitted.rules = _read_rules(request, fitted.data)
+        fitted.rules = read_rules(
+            fitted.data, RuleInputs(*(getattr(request, name) for name in RULES))
+        )
         return stages.recommend_result(fitted, self.draft.name)
-
-
-def _read_rules(request: Request, data: Dataset) -> CatalogueRules:
-    spark, eligible, excluded = data.users.sparkSession, None, None
-    if request.allow_items is not None or request.deny_items is not None:
-        eligible = data.items.select("item")
-        for how, given in (("left_semi", request.allow_items), ("left_anti", request.deny_items)):
-            if given is not None:
-                eligible = eligible.join(ingest.read_rule(spark, given, data), "item", how)
-        eligible = settled(eligible, "item")
-        if eligible.isEmpty():
-            raise InputError(
-                "With --allow-items and --deny-items applied, no item is left to recommend. "
-                "Check that the ids are written as in the other inputs."
-            )
-    if request.exclude is not None:
-        excluded = settled(ingest.read_excluded(spark, request.exclude, data), "user")
-    return CatalogueRules(eligible, excluded)

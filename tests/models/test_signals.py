@@ -140,8 +140,15 @@ def test_a_short_list_is_filled_within_its_caps():
     ranked = Csr(np.array([0, 3]), np.int32([4, 2, 0]), np.float32([3, 2, 1]))
     parity = from_entries(np.arange(6), np.arange(6) % 2, np.ones(6), 6)
     barred = rows_of(np.array([[np.nan, 1]]))
-    assert full_lists(ranked, np.arange(6), barred, parity, 2, 4).columns.tolist() == [4, 2, 3, 5]
-    assert full_lists(ranked, np.arange(6), barred, empty(6), 1, 4).columns.tolist() == [4, 2, 0, 3]
+    assert full_lists(
+        ranked, np.arange(6), barred, parity, np.int32([2, 2]), 4
+    ).columns.tolist() == [4, 2, 3, 5]
+    assert full_lists(ranked, np.arange(6), barred, empty(6), np.int32([]), 4).columns.tolist() == [
+        4,
+        2,
+        0,
+        3,
+    ]
 
 
 def test_squashing_is_a_signed_logarithm():

@@ -48,6 +48,22 @@ def test_the_mllib_page(spark, folder):
     assert before["lists"].count() == after["lists"].count() == whole["lists"].count()
 
 
+def test_the_serving_page(folder, inputs):
+    names = {}
+    exec(folder(examples("docs/serving.md", "python")[0]), names)
+    assert names["current"]().run_id == "night" and len(names["home_page"]) == 10
+    trustrec(
+        "run",
+        *inputs,
+        "--output",
+        Path("out").resolve(),
+        "--run-id",
+        "night",
+        "--set=recommend.top_n=12",
+    )
+    assert names["current"]().run_id == Path("out/LATEST").read_text().strip() != "night"
+
+
 def test_the_readmes_commands(folder):
     lines = "".join(examples("README.md", "sh")).splitlines()
     run, explain = (

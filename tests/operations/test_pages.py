@@ -3,14 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from tables import dataset, table
 
 from trustrec_spark import schemas
+from trustrec_spark.config.models import RecommendSettings
 from trustrec_spark.data.dataset import Layout
 from trustrec_spark.items import baskets, bestsellers
+from trustrec_spark.items.rules import Rules
 from trustrec_spark.kernels.baskets import LARGEST_BASKET, from_rows
 
+ROUNDING = 1e-4  # scores lose their last bits, so that ties break alike on any number of blocks
 WEEK = 7 * 24 * 3600
 PURCHASE, VIEW, REFUND = map(schemas.KINDS.index, ("purchase", "view", "refund"))
 
@@ -28,12 +32,18 @@ def shop(spark, orders, more=()):
     return replace(data, facts=facts).with_events(table(spark, [*rows, *more], schemas.EVENTS))
 
 
+def no_rules(data, length=10):
+    items = pa.table({"item": np.arange(data.facts.items)})
+    return Rules.of(RecommendSettings(top_n=length), items, {})
+
+
 def all_but(data, item=None):
     return np.arange(data.facts.items) != item
 
 
 def bought_together(data, length, denied=None):
-    return baskets.bought_together(data, length, all_but(data, denied)).frame().collect()
+    rules = data.blocks.grid.broadcast(no_rules(data, length))
+    return baskets.bought_together(data, all_but(data, denied), rules).frame().collect()
 
 
 def test_a_dislike_is_no_popularity_and_each_category_has_its_own_ranks(spark):
@@ -42,7 +52,7 @@ def test_a_dislike_is_no_popularity_and_each_category_has_its_own_ranks(spark):
     data = dataset(spark, ratings)
     shelves = "CASE item WHEN 2 THEN array('a') WHEN 4 THEN array('a', 'b') END AS categories"
     data = replace(data, items=data.items.selectExpr("item", "item_id", "title", shelves))
-    found = bestsellers.popular(data, 2, all_but(data, 5)).to_pylist()
+    found = bestsellers.popular(data, 2, all_but(data, 5), no_rules(data)).to_pylist()
     assert {(r["category"], r["rank"], r["item"], r["score"]) for r in found} == {
         *((None, 1, 2, 2.0), (None, 2, 3, 1.0)),
         *(("a", 1, 2, 2.0), ("a", 2, 4, 1.0), ("b", 1, 4, 1.0)),
@@ -59,7 +69,7 @@ def test_a_buyer_counts_once_and_fades_and_guests_count_but_not_views_returns_or
     ]
     data = shop(spark, orders, more)
     data = data.without(table(spark, [(3, True)], "user int, flagged boolean"))
-    found = bestsellers.popular(data, 9, all_but(data)).to_pylist()
+    found = bestsellers.popular(data, 9, all_but(data), no_rules(data)).to_pylist()
     assert {r["item"]: r["score"] for r in found} == {1: 1, 0: 0.5 + 0.25}
 
 
@@ -70,7 +80,7 @@ def test_a_pair_needs_three_baskets_two_buyers_and_more_than_chance(spark):
     data = shop(spark, [(user, [*items, postage], time) for user, items, time in orders])
     found = bought_together(data, 5, denied=6)
     assert {(r.item, r.other_item): (r.rank, r.baskets, r.score) for r in found} == {
-        (0, 1): (1, 3, pytest.approx((3 / 3) / (4 / 3 + 1 / 4))),
+        (0, 1): (1, 3, pytest.approx((3 / 3) / (4 / 3 + 1 / 4), rel=ROUNDING)),
         (1, 0): (1, 3, 1),
         (6, 5): (1, 3, 1),
     }
@@ -106,7 +116,7 @@ def test_bought_together_matches_plain_counting(spark, blocks):
                 part, whole = (sum(w / len(items) for _, items, w in some) for some in (both, own))
                 scored.append((-part / whole, other, len(both)))
         for rank, (score, other, count) in enumerate(sorted(scored)[:4], 1):
-            expected[item, rank] = (other, pytest.approx(-score), count)
+            expected[item, rank] = (other, pytest.approx(-score, rel=ROUNDING), count)
     data = replace(shop(spark, orders), layout=Layout(blocks))
     found = bought_together(data, 4)
     assert len(expected) > 80

@@ -9,12 +9,12 @@ from trustrec_spark.als.loop import Features, Half, Side, Step
 from trustrec_spark.data.activity import Scale, preferences
 from trustrec_spark.kernels import Array, hash_random
 from trustrec_spark.kernels.dense import gram
-from trustrec_spark.kernels.implicit_als import LeastSquares, solve_rows
+from trustrec_spark.kernels.implicit_als import STEPS, LeastSquares, solve_rows
 from trustrec_spark.kernels.packing import narrow
 from trustrec_spark.kernels.sparse import Csr
 
 BUSY_POWER, NOISE_CUT = 0.3, 6.0
-FOLDING_ROUNDS = 3  # of the solver's few steps, since a new user starts from nothing
+FOLDING_STEPS = 3 * STEPS  # of the solver, since a new user starts from nothing
 
 
 class GramSums(NamedTuple):
@@ -65,11 +65,9 @@ class ImplicitObjective:
             GramSums(items_gram, 0, 0),
         )
         step = Step(side, None, vectors, items, vectors, np.zeros(len(vectors), bool), sums, sums)
-        for _ in range(FOLDING_ROUNDS):
-            step = step._replace(last=self._rows(step, usual))
-        return step.last
+        return self._rows(step, usual, FOLDING_STEPS)
 
-    def _rows(self, step: Step[GramSums], usual: float) -> Array:
+    def _rows(self, step: Step[GramSums], usual: float, steps: int = STEPS) -> Array:
         """One side's rows, given the other's. `usual` is the mean number of events in a row."""
         ratings, power = step.side.ratings, BUSY_POWER if step.side.is_users else 0
         weight = np.float32(self.regularisation * self.trust_pull)
@@ -84,7 +82,7 @@ class ImplicitObjective:
         )
         neighbours = step.neighbours
         pull = weight * neighbours if step.trusting.any() else neighbours
-        vectors = solve_rows(problem, step.last, pull)
+        vectors = solve_rows(problem, step.last, pull, steps)
         without_history = ratings.sizes == 0
         vectors[without_history] = neighbours[without_history]
         return vectors

@@ -23,6 +23,7 @@ CHARTS = {"ndcg": "NDCG, all users: higher is better", "rmse": "RMSE, all users:
 @options.inputs
 @options.path_option("--output", "Each evaluation gets a new folder in this one.", required=True)
 @options.settings
+@options.rules
 @click.option(
     "--models", metavar="A,B", help="By default, the model in the settings and popular. Also mllib."
 )
@@ -68,9 +69,10 @@ def evaluate(
     attack: str | None,
     attack_size: float,
     seed: int,
+    **rule_paths: str | None,
 ) -> None:
     """Score models side by side on held-out data."""
-    from trustrec_spark import evaluation, ingest, shilling
+    from trustrec_spark import evaluation, ingest, recommend, shilling
 
     settings, theirs = load(config, assignments), _named("--lists", lists)
     if (test and (split or cut)) or (cut and split not in (None, "time")):
@@ -116,7 +118,8 @@ def evaluate(
         for name, path in theirs.items():
             compared[name] = evaluation.Lists(ingest.read_lists(spark, path, parts.train))
         fakes = shilling.Attack.model_validate(plan) if attack else None
-        results = evaluation.evaluate(parts, compared, fakes, settings.recommend.top_n)
+        rules = recommend.RuleInputs(**rule_paths)
+        results = evaluation.evaluate(parts, compared, fakes, settings.recommend.top_n, rules)
         _publish(results, output, split, settings, data.facts.explicit)
 
 
@@ -143,7 +146,6 @@ def _described(data: Any) -> Any:
 
 
 def _publish(results: Any, output: str, split: str, settings: Settings, rated: bool) -> None:
-    pass
     from trustrec_spark.evaluation.tables import as_text, summary, tables, too_few
     from trustrec_spark.runs import report
     from trustrec_spark.runs.output import fresh_name

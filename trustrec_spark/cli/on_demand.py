@@ -20,7 +20,7 @@ output_option = options.path_option("--output", "A new or empty folder for the P
 @options.path_option("--pairs", "user_id, item_id", required=True)
 @output_option
 def predict(run: str, pairs: str, output: str) -> None:
-    """Predict a rating for each row of --pairs, whether its ids are known or not."""
+    """Predict a rating and a score for each row of --pairs, whether its ids are known or not."""
     from trustrec_spark import pipeline
 
     _write([pairs, run], output, lambda spark: pipeline.predict(spark, run, pairs))

@@ -22,6 +22,12 @@ INPUTS = {
     "items": "item_id, then any attributes, such as title",
     "labels": "user_id, and whether that user is known to be fake",
 }
+RULES = {
+    "--allow-items": "Recommend only these item ids. A column that --users has too limits a row.",
+    "--deny-items": "Never recommend these item ids. A column that --users has too limits a row.",
+    "--exclude": "user_id, item_id: never recommend that item to that user.",
+    "--boost": "item_id, weight: multiply that item's score.",
+}
 run_option = click.option(
     "--run", required=True, metavar="DIR", help="An output folder (its latest run), or one run."
 )
@@ -42,6 +48,13 @@ def inputs(command: Command) -> Command:
     for name, columns in reversed(INPUTS.items()):
         path_option(f"--{name}", columns)(wrapped)
     return wrapped
+
+
+def rules(command: Command) -> Command:
+    """Adds --allow-items and the other rules."""
+    for name, text in reversed(RULES.items()):
+        command = path_option(name, text)(command)
+    return command
 
 
 def path_option(name: str, text: str, required: bool = False) -> Callable[[Any], Any]:

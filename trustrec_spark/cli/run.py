@@ -25,9 +25,7 @@ ACTIONS = {
 @options.inputs
 @options.path_option("--output", "The folder that runs are published in.", required=True)
 @options.settings
-@options.path_option("--allow-items", "Recommend only these item ids.")
-@options.path_option("--deny-items", "Never recommend these item ids.")
-@options.path_option("--exclude", "user_id, item_id: never recommend that item to that user.")
+@options.rules
 @click.option("--warm-start", is_flag=True, help="Start from the latest run's model.")
 @click.option("--run-id", metavar="ID", help="Name the run. The same id again resumes it.")
 @click.option(

@@ -114,3 +114,5 @@ class RecommendSettings(Section):
     """Whether a list may hold what the user already has, for shops where people buy again."""
     max_per_category: Count | None = None
     """The most items of one category in a list. An item counts for each of its categories."""
+    new_item_places: Annotated[int, Field(ge=0, le=1000)] = 0
+    """Places in each list that go to the best-suited items that nobody has taken yet."""

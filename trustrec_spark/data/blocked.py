@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import functions as F
 
 from trustrec_spark.blocks.exchange import concatenate, interleave
 from trustrec_spark.blocks.frames import BlockedTable, scatter, sparse_blocks
@@ -13,10 +14,10 @@ from trustrec_spark.blocks.values import Block, Blocked, Shared, blocked_in, zip
 from trustrec_spark.data import left_out as without
 from trustrec_spark.data.left_out import LeftOut
 from trustrec_spark.data.log import History, Log, as_log, history_of, kept_by_guests
-from trustrec_spark.data.pairs import MergedEvents, Pairs, scatter_events
+from trustrec_spark.data.pairs import MergedEvents, Pairs, pseudo_ratings, scatter_events
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr, empty, index_of
-from trustrec_spark.schemas import DataFacts
+from trustrec_spark.schemas import is_product_column
 
 if TYPE_CHECKING:
     from trustrec_spark.data.dataset import Dataset
@@ -59,7 +60,7 @@ class BlockedData:
         pairs = self.merged.pairs
         if self.facts.explicit:
             return pairs
-        ratings = zip_map(partial(_pseudo_ratings, self.facts), pairs.ratings, pairs.quantities)
+        ratings = zip_map(partial(pseudo_ratings, self.facts), pairs.ratings, pairs.quantities)
         return pairs._replace(ratings=ratings.cache())
 
     @property
@@ -99,11 +100,10 @@ class BlockedData:
             return sparse_blocks(self.grid, self.data.links, users).cache()
         return self.grid.each().map(lambda block: empty(len(block.ids(users))))
 
-    @property
-    def flagged(self) -> Blocked[Array]:
-        """Whether each user is left out as a fake."""
+    @cached_property
+    def left_out(self) -> Blocked[LeftOut]:
         users = self.facts.users
-        return self.grid.each().map(lambda block: np.zeros(len(block.ids(users)), bool))
+        return self.grid.each().map(lambda block: LeftOut.nobody(len(block.ids(users))))
 
     @cached_property
     def user_ids(self) -> Blocked[pa.Table]:
@@ -111,10 +111,21 @@ class BlockedData:
         rows = scatter(self.grid, self.data.users.select("user", "user_id"))
         return zip_map(partial(_in_order, self.facts.users), rows, self.grid.each()).cache()
 
+    def user_attributes(self) -> Blocked[pa.Table]:
+        """The column `attributes`, with a row for each user."""
+        rows = scatter(self.grid, self.data.users.select("user", "attributes"))
+        return zip_map(partial(_in_order, self.facts.users), rows, self.grid.each())
+
     @cached_property
     def items(self) -> pa.Table:
-        """`item_id`, `title` and `categories` on the driver, with a row for each item."""
-        rows = scatter(self.grid, self.data.items.select("item", "item_id", "title", "categories"))
+        """ITEMS on the driver, in their order. Of the attributes it has only `item_group_id`."""
+        understood = self.facts.sources.get("items", {}).get("understood", {})
+        columns: list[Any] = ["item", "item_id", "title", "categories"]
+        if names := list(filter(is_product_column, understood.get("attributes", ()))):
+            columns.append(
+                F.map_filter("attributes", lambda key, _: key == names[0]).alias("attributes")
+            )
+        rows = scatter(self.grid, self.data.items.select(columns))
         return interleave(
             zip_map(partial(_in_order, self.facts.items), rows, self.grid.each()).collect()
         )
@@ -183,16 +194,6 @@ class CleanData(BlockedData):
         if not self.facts.links:
             return self.whole.links
         return without.links_without(self.left_out, self.whole.links).cache()
-
-    @property
-    def flagged(self) -> Blocked[Array]:
-        return self.left_out.map(lambda own: own.flagged)
-
-
-def _pseudo_ratings(facts: DataFacts, ratings: Csr, quantities: Array) -> Csr:
-    """Bare interest counts as a quantity of 1."""
-    bought = np.where(quantities > 0, quantities, 1).astype(np.float64)
-    return ratings.with_values(np.minimum(facts.pseudo_rating(bought), 1))
 
 
 def _in_order(total: int, rows: pa.Table, block: Block) -> pa.Table:

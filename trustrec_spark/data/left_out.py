@@ -38,6 +38,10 @@ class LeftOut(NamedTuple):
 
         return LeftOut(flagged, matrix("held_items"), matrix("counted_items"))
 
+    @staticmethod
+    def nobody(users: int) -> "LeftOut":
+        return LeftOut(np.zeros(users, bool), empty(users), empty(users))
+
     def keeps(self, matrix: Csr) -> Array:
         """Whether each entry of a matrix from users to items may be learned from."""
         return ~np.repeat(self.flagged, matrix.sizes) & (entry_numbers(self.held, matrix) < 0)

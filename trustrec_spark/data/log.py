@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustrec_spark.blocks.values import Block
-from trustrec_spark.data.pairs import whole_seconds
+from trustrec_spark.data.pairs import merge, pseudo_ratings, whole_seconds
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr, diagonal, empty, numbered_entries
-from trustrec_spark.schemas import PURCHASE, RATING, REFUND
+from trustrec_spark.schemas import PURCHASE, RATING, REFUND, DataFacts
 
 
 class History(NamedTuple):
@@ -50,8 +50,20 @@ def as_strangers(items: Array, ratings: Array, times: Array) -> Log:
     return as_log(diagonal(items.astype(np.int32)).with_values(ratings), times)
 
 
+def log_of(events: pa.Table, users: int, facts: DataFacts, with_history: bool) -> Log:
+    """From a few users' EVENTS in this process, as `BlockedData.log` has it for a block."""
+    block = Block(0, 1)
+    ratings, times, quantities, _ = merge(users, facts.only_browsed, events, block)
+    if not facts.explicit:
+        ratings = pseudo_ratings(facts, ratings, quantities)
+    history = history_of(users, events, block) if with_history else None
+    return as_log(ratings, times if facts.time_range else times[:0], history)
+
+
 def history_of(users: int, events: pa.Table, block: Block) -> History:
-    own = events.filter(pc.field("user").is_valid() & (pc.field("kind") != RATING))
+    own = events.filter(
+        events["user"].is_valid().to_numpy() & (events["kind"].to_numpy() != RATING)
+    )
     times = whole_seconds(own["time"].to_numpy())
     first = np.lexsort((own["kind"].to_numpy(), times))
     user, item, kind = (own[name].to_numpy()[first] for name in ("user", "item", "kind"))

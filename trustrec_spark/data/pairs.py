@@ -158,6 +158,12 @@ def merge(
     return matrix, whole_seconds(times[kept]), quantities[kept], counts
 
 
+def pseudo_ratings(facts: DataFacts, ratings: Csr, quantities: Array) -> Csr:
+    """Bare interest counts as a quantity of 1."""
+    bought = np.where(quantities > 0, quantities, 1).astype(np.float64)
+    return ratings.with_values(np.minimum(facts.pseudo_rating(bought), 1))
+
+
 def pair_columns(ratings: Csr, times: Array, quantities: Array, block: Block) -> Columns:
     """One block's rows of PAIRS."""
     return {

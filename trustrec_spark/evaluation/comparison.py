@@ -19,6 +19,7 @@ from trustrec_spark.evaluation.metrics import Score
 from trustrec_spark.evaluation.rivals import Lists, Mllib, unpredicted
 from trustrec_spark.evaluation.splits import Split
 from trustrec_spark.recommend import FittedModel, StoredStages
+from trustrec_spark.recommend.rules import CatalogueRules, RuleInputs, read_rules
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +34,21 @@ def evaluate(
     models: Mapping[str, Settings | Mllib | Lists],
     attack: shilling.Attack | None = None,
     top_n: int | None = None,
+    rules: RuleInputs | None = None,
 ) -> DataFrame:
     """The RESULTS table. With an attack, each model is scored on clean and on attacked data.
 
-    MLlib and given lists are cut at `top_n`, by default that of the first Settings.
+    MLlib and given lists are cut at `top_n`, by default that of the first Settings. With `rules`,
+    the first Settings is scored once more under them, as NAME with rules.
     """
     own = next((model for model in models.values() if isinstance(model, Settings)), Settings())
     conditions: dict[str, Dataset] = {"none": split.train}
     targets: list[int] = []
+    ruled: dict[str, CatalogueRules] = {}
+    if rules is not None and any(given is not None for given in vars(rules).values()):
+        name = next((name for name, model in models.items() if model is own), "trustrec")
+        ruled[f"{name} with rules"] = read_rules(split.train, rules)
+        models = {**models, f"{name} with rules": own}
     if attack is not None:
         conditions[attack.kind], targets = shilling.attack(split.train, attack)
     history = settled(split.train.pairs.groupBy("user").agg(F.count("*").alias("history")), "user")
@@ -54,7 +62,9 @@ def evaluate(
             log.info("%s started", step, extra={"running": step})
             if isinstance(model, Settings):
                 k = model.recommend.top_n
-                lists, predicted, found = _outputs(split, stages, model, targets)
+                with stages.fitted(model) as fitted:
+                    fitted.rules = ruled.get(name, CatalogueRules())
+                    lists, predicted, found = _outputs(split, fitted, targets)
             else:
                 k = top_n or own.recommend.top_n
                 (lists, predicted), found = model.outputs(Split(data, split.test), k), []
@@ -93,16 +103,15 @@ class SharedStages:
 
 
 def _outputs(
-    split: Split, stages: SharedStages, settings: Settings, targets: list[int]
+    split: Split, fitted: FittedModel, targets: list[int]
 ) -> tuple[DataFrame, DataFrame, list[Score]]:
     """The real users' lists, the test rows with predictions, and the targets' mean prediction."""
     real, found = split.train.facts.users, []
-    with stages.fitted(settings) as fitted:
-        lists = fitted.lists.frame().select("user", "item", "rank")
-        lists = computed(lists.where(F.col("user") < real))
-        if targets:
-            pairs = split.train.users.select("user", F.explode(F.lit(targets)).alias("item"))
-            mean = fitted.predict(pairs).agg(F.avg("prediction")).collect()[0][0]
-            found.append(Score("all", real, "target_prediction", mean))
-        has_ratings = fitted.facts.predicts_ratings
-        return lists, fitted.predict(split.test) if has_ratings else unpredicted(split), found
+    lists = fitted.lists.frame().select("user", "item", "rank")
+    lists = computed(lists.where(F.col("user") < real))
+    if targets:
+        pairs = split.train.users.select("user", F.explode(F.lit(targets)).alias("item"))
+        mean = fitted.predict(pairs).agg(F.avg("prediction")).collect()[0][0]
+        found.append(Score("all", real, "target_prediction", mean))
+    has_ratings = fitted.facts.predicts_ratings
+    return lists, fitted.predict(split.test) if has_ratings else unpredicted(split), found

@@ -1,6 +1,7 @@
 """Ingest: files as people save them, tables and DataFrames, to a Dataset with dense ids."""
 
 from trustrec_spark.ingest.lookups import (
+    read_boosts,
     read_excluded,
     read_items,
     read_lists,
@@ -19,6 +20,7 @@ __all__ = [
     "location",
     "prepare",
     "read",
+    "read_boosts",
     "read_excluded",
     "read_items",
     "read_lists",

@@ -19,7 +19,7 @@ def choose(sample: Sample, source: Input) -> Places:
     if width < len(kind.required):
         cause = f"it has {width} column(s), starting {sample.row()}, but needs "
         raise source.error(cause + ", ".join(kind.required), "separator=CHARACTER")
-    places = _told(sample, source)
+    places = _as_set(sample, source)
     if "event_type" in _free(places, source):
         _by_words(places, sample, source)
     if sample.is_named:
@@ -50,7 +50,7 @@ def _free(places: Places, source: Input) -> list[str]:
     return [role for role in source.kind.roles if role not in places | source.set_columns]
 
 
-def _told(sample: Sample, source: Input) -> Places:
+def _as_set(sample: Sample, source: Input) -> Places:
     """The item's id may be its title as well. No other column has two roles."""
     names, width, places = sample.names or [], len(sample.columns), Places()
     for role, alternatives in source.set_columns.items():

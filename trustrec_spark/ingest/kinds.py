@@ -44,6 +44,7 @@ KINDS = {
     "pairs": Kind(("user_id", "item_id")),
     "lists": Kind(("user_id", "item_id"), "rank", True),
     "item list": Kind(("item_id",)),
+    "boosts": Kind(("item_id",), "weight", True),
 }
 
 
@@ -75,7 +76,7 @@ class Input:
     @property
     def is_lookup(self) -> bool:
         """Pairs and lists are looked up in a data set, and have no settings of their own."""
-        return self.name in ("pairs", "item list", "lists")
+        return self.name in ("pairs", "item list", "lists", "boosts")
 
     @property
     def set_columns(self) -> dict[str, tuple[str, ...]]:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from itertools import chain
 
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
@@ -14,6 +15,8 @@ from trustrec_spark.ingest.kinds import Input
 from trustrec_spark.ingest.rivals import ENOUGH_ROWS
 from trustrec_spark.ingest.sources import Given
 from trustrec_spark.ingest.vocabulary import fold
+
+LARGEST_BOOST = 1_000_000
 
 
 def read_pairs(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
@@ -30,11 +33,52 @@ def read_items(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
 
 
 def read_rule(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
-    """`read_items` for an allow or deny list, which holds for everybody alike."""
+    """`item, segment` for each row of an allow or deny list whose item is known.
+
+    The segment holds the row's filled cells in the columns that the users have too.
+    """
     listed = _load(spark, path, "item list", data)
-    if listed.understood["unread"]:
-        _stop_if_qualified(listed)
-    return _numbered(listed, data).select("item").dropna().distinct()
+    columns = _shared_with_users(listed, data)
+    entries = F.filter(
+        "attributes", lambda cell: cell.key.isin(list(columns)) & (F.trim(cell.value) != "")
+    )
+    names = F.create_map(*map(F.lit, chain(*(columns or {"": ""}).items())))
+    cells = F.transform(entries, lambda cell: F.struct(names[cell.key], _plain(cell.value)))
+    rows = _numbered(listed, data).where("item IS NOT NULL")
+    rows = rows.withColumn("cells", cells)
+    if unread := [name for name in listed.understood["attributes"] if name not in columns]:
+        _stop_if_qualified(listed, rows, unread)
+    found = rows.select("item", "cells").distinct()
+    found = found.select("item", F.map_from_entries("cells").alias("segment"))
+    for own, theirs in columns.items():
+        _stop_if_nobodys(
+            listed,
+            own,
+            found.select(F.col("segment")[theirs]),
+            data.users.select(_plain(F.col("attributes")[theirs])),
+        )
+    return found
+
+
+def read_boosts(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
+    """BOOSTS for the known items."""
+    listed = _load(spark, path, "boosts", data)
+    rows = _numbered(listed, data)
+    weights = rows.groupBy("item_id", "item").agg(
+        F.min("value").alias("low"), F.max("value").alias("high")
+    )
+    doubtful = weights.where(f"low < high OR low <= 0 OR high > {LARGEST_BOOST}")
+    for row in doubtful.orderBy("item_id").head(1):
+        if row.low < row.high:
+            raise listed.source.error(
+                f"item {row.item_id!r} has the weights {row.low:g} and {row.high:g}. Give it one"
+            )
+        raise listed.source.error(
+            f"item {row.item_id!r} has the weight {row.low:g}. A weight multiplies the score, so "
+            f"it must be above 0 and at most {LARGEST_BOOST:,}. To keep an item out, use "
+            "--deny-items"
+        )
+    return weights.where("item IS NOT NULL").selectExpr("item", "float(low) AS weight")
 
 
 def read_excluded(spark: SparkSession, path: Given, data: Dataset) -> DataFrame:
@@ -61,9 +105,8 @@ def _load(spark: SparkSession, path: Given, name: str, data: Dataset) -> rows.Ro
     for each in data.facts.sources.values():
         aliases = each["understood"]["columns"] | aliases
     given = sources.checked(name, path)
-    source = Input(
-        name, sources.location(given), NumberSettings(max_rejected=0, decimal="."), aliases
-    )
+    settings = NumberSettings(max_rejected=0, decimal=None if name == "boosts" else ".")
+    source = Input(name, sources.location(given), settings, aliases)
     first = Numbering.of(data, source.kind.ids[0].removesuffix("_id")).table.selectExpr(
         "string(id)"
     )
@@ -71,15 +114,43 @@ def _load(spark: SparkSession, path: Given, name: str, data: Dataset) -> rows.Ro
         return rows.load(spark, given, source).with_first_row(given, first)
 
 
-def _stop_if_qualified(listed: rows.Rows) -> None:
-    """Rows of one item that differ in another column, such as a country, mean more than is read."""
-    versions = listed.table.rows.where("trim(string(item_id)) != ''").groupBy("item_id")
-    differing = versions.agg(F.count_distinct("unread_hash").alias("rows")).where("rows > 1")
-    if found := differing.orderBy("item_id").head(1):
+def _shared_with_users(listed: rows.Rows, data: Dataset) -> dict[str, str]:
+    """The list's further columns that the users have too, each with its name there."""
+    if not (listed.understood["attributes"] and data.may_have("users")):
+        return {}
+    keys = data.users.select(F.explode(F.map_keys("attributes"))).distinct().collect()
+    theirs = {fold(name): name for (name,) in sorted(keys)}
+    return {
+        name: theirs[fold(name)] for name in listed.understood["attributes"] if fold(name) in theirs
+    }
+
+
+def _plain(value: Column) -> Column:
+    """`items.availability.plain` in SQL."""
+    return F.regexp_replace(F.lower(F.trim(value)), r"^(\d+)\.0+$", "$1")
+
+
+def _stop_if_qualified(listed: rows.Rows, found: DataFrame, unread: list[str]) -> None:
+    """Rows of one item that differ in a column that is not read mean more than is understood."""
+    others = F.xxhash64(F.filter("attributes", lambda cell: cell.key.isin(unread)))
+    versions = found.groupBy("item_id", "cells").agg(F.count_distinct(others).alias("rows"))
+    if differing := versions.where("rows > 1").orderBy("item_id").head(1):
         raise listed.source.error(
-            f"item {found[0].item_id!r} has several rows that differ in "
-            f"{' or '.join(map(repr, listed.understood['unread']))}, but the list holds for all "
-            "users. Give each item once, and use --exclude for what only some users must not see"
+            f"item {differing[0].item_id!r} has several rows that differ in "
+            f"{' or '.join(map(repr, unread))}, but they hold for the same users. Give each item "
+            "once, or give --users a column of that name, so that a row holds for the users "
+            "who have its value"
+        )
+
+
+def _stop_if_nobodys(listed: rows.Rows, name: str, values: DataFrame, of_users: DataFrame) -> None:
+    """A column whose values no user has is written otherwise, or is no segment at all."""
+    values, of_users = (frame.toDF("value").dropna() for frame in (values, of_users))
+    if of_users.join(values, "value", "left_semi").isEmpty() and (ours := values.head(1)):
+        raise listed.source.error(
+            f"--users has the column {name!r} too, so a row holds only for users with its value. "
+            f"But no user has any of the values, which are like {ours[0].value!r} here and like "
+            f"{of_users.head(1)[0].value!r} there. Write them alike, or rename the column"
         )
 
 

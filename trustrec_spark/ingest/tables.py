@@ -83,13 +83,11 @@ def _with_roles(cells: Cells) -> Table:
     placeholders = getattr(source.settings, "placeholders", None) or ()
     picked = {role: _first_filled(cells, own, role, placeholders) for role, own in places.items()}
     understood = cells.understood.copy()
-    if source.name in ("users", "items"):
+    if source.name in ("users", "items", "item list"):
         attributes = {sample.label(i): i for i in spare if not sample.names or sample.names[i]}
         entries = [F.struct(F.lit(k), cell(i).cast("string")) for k, i in attributes.items()]
         picked["attributes"] = F.array(*entries).cast(_ENTRIES)
         understood["attributes"], spare = list(attributes), []
-    if spare and source.name == "item list":
-        picked["unread_hash"] = F.xxhash64(*(cell(i).cast("string") for i in spare))
     picked["row"] = _before_unread(cells, min(spare)) if spare else F.col("row")
     rows = _by_element(cells, places).select(*(c.alias(n) for n, c in picked.items()), "flaw")
     labels = {role: " or ".join(map(sample.label, own)) for role, own in places.items()}

@@ -36,7 +36,7 @@ class Export(Section):
     purchases: PurchasesSettings
 
     def settings(self, names: Sequence[str], given: PurchasesSettings) -> PurchasesSettings:
-        """The export's settings for the columns that a file has, under what the user given."""
+        """The export's settings for the columns that a file has, under what the user has set."""
         own, present = self.purchases, {*map(fold, names), "none"}
         columns = {
             role: tuple(name for name in places if fold(name) in present) or None

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -39,13 +40,17 @@ def attributes_of(data: Dataset) -> Shared[Csr]:
 
 
 def categories_of(data: Dataset) -> Csr:
-    """Each item's categories, numbered in the order of their names."""
     if not data.may_have("items"):
         return empty(data.facts.items)
-    lists = data.blocks.whole.items["categories"].combine_chunks()
+    return numbered_categories(data.blocks.whole.items)
+
+
+def numbered_categories(items: pa.Table) -> Csr:
+    """Each item's categories, numbered in the order of their names."""
+    lists = items["categories"].combine_chunks()
     numbers, _ = pd.factorize(lists.flatten().to_pandas(), sort=True)
-    items = lists.value_parent_indices().to_numpy()
-    return from_entries(items, numbers, np.ones(len(items)), data.facts.items)
+    rows = lists.value_parent_indices().to_numpy()
+    return from_entries(rows, numbers, np.ones(len(rows)), len(items))
 
 
 def tf_idf(terms: Csr) -> Csr:

@@ -9,17 +9,19 @@ import pyarrow.compute as pc
 
 from trustrec_spark.blocks.exchange import all_sum, concatenate, take
 from trustrec_spark.blocks.frames import BlockedTable, Columns
-from trustrec_spark.blocks.values import Block, shuffle, zip_map
+from trustrec_spark.blocks.values import Block, Blocked, shuffle, zip_map
 from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.data.pairs import purchases_in_baskets, whole_seconds
 from trustrec_spark.items.bestsellers import faded
 from trustrec_spark.items.lists import ranked_columns
+from trustrec_spark.items.rules import Rules
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.baskets import Baskets, complements, from_rows
-from trustrec_spark.kernels.sparse import Csr, union
+from trustrec_spark.kernels.sparse import Csr, diagonal, entry_numbers, lookup, merge_sorted, union
 from trustrec_spark.schemas import BOUGHT_TOGETHER, DataFacts
 
 SLOWER = 12  # what goes together changes this much more slowly than what sells
+DEEPER = 5  # where rules may reorder or thin out a list, it is cut from this many times its length
 MOST_BASKETS = 100_000  # of one item; of an item that is in more, about this many are drawn
 
 
@@ -29,7 +31,7 @@ class BasketCounts(NamedTuple):
     drawn: Array  # the share of its baskets that is looked at
 
 
-def bought_together(data: Dataset, length: int, listable: Array) -> BlockedTable:
+def bought_together(data: Dataset, listable: Array, rules: Blocked[Rules]) -> BlockedTable:
     """The BOUGHT_TOGETHER table, from a Dataset that has baskets.
 
     A basket goes to each block that owns one of its items, and the pairs are counted there. They
@@ -42,7 +44,7 @@ def bought_together(data: Dataset, length: int, listable: Array) -> BlockedTable
     items = grid.broadcast(BasketCounts(counts, shares, MOST_BASKETS / np.maximum(counts, 1)))
     received = shuffle(zip_map(_outgoing, own, items, grid.each())).map(concatenate)
     allowed = grid.broadcast(listable)
-    columns = zip_map(partial(_columns, length), received, items, allowed, grid.each())
+    columns = zip_map(_columns, received, items, allowed, rules, grid.each())
     return BlockedTable.of_columns(columns, BOUGHT_TOGETHER)
 
 
@@ -66,11 +68,15 @@ def _outgoing(own: Baskets, items: BasketCounts, block: Block) -> list[Baskets]:
 
 
 def _columns(
-    length: int, baskets: Baskets, items: BasketCounts, allowed: Array, block: Block
+    baskets: Baskets, items: BasketCounts, allowed: Array, rules: Rules, block: Block
 ) -> Columns:
-    ids = block.ids(len(items.shares))
+    ids, length = block.ids(len(items.shares)), rules.settings.top_n
     holders = _drawn(baskets, items).transposed(len(items.shares)).take(ids)
-    best, shared = complements(ids, holders, baskets, items.shares, allowed, length)
-    scale = items.baskets[ids] / np.maximum(holders.sizes, 1)
-    counts = np.round(shared * scale[best.row_of_entry])
-    return {**ranked_columns(best, ids, ("item", "other_item")), "baskets": counts}
+    depth = DEEPER * length if rules.are_set else length
+    found, shared = complements(ids, holders, baskets, items.shares, allowed, depth)
+    counts = found.with_values(shared).scaled(items.baskets[ids] / np.maximum(holders.sizes, 1))
+    others = merge_sorted([found])
+    others = others.where(entry_numbers(rules.with_variants(diagonal(ids)), others) < 0)
+    best = rules.shelf(others, length)
+    in_both = np.round(lookup(merge_sorted([counts]), best))
+    return {**ranked_columns(best, ids, ("item", "other_item")), "baskets": in_both}

@@ -11,14 +11,16 @@ from trustrec_spark.blocks.values import Blocked, zip_map
 from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.data.log import Log
 from trustrec_spark.data.pairs import NO_TIME
+from trustrec_spark.items.lists import ranked_columns
+from trustrec_spark.items.rules import Rules
 from trustrec_spark.kernels import Array
-from trustrec_spark.kernels.sparse import entry_numbers
+from trustrec_spark.kernels.sparse import entry_numbers, from_entries
 from trustrec_spark.schemas import PURCHASE, DataFacts
 
 WEEK = 7 * 24 * 3600
 
 
-def popular(data: Dataset, length: int, listable: Array) -> pa.Table:
+def popular(data: Dataset, length: int, listable: Array, rules: Rules) -> pa.Table:
     """POPULAR on the driver: the best `length` of each category, and of all under null.
 
     The score counts each person who liked or bought the item once, faded by how long ago.
@@ -27,17 +29,15 @@ def popular(data: Dataset, length: int, listable: Array) -> pa.Table:
     anonymous: Blocked[Log | None] = blocks.anonymous or blocks.grid.none()
     parts = zip_map(partial(_sums, data.facts), blocks.log, anonymous)
     scores = all_sum(parts, 8 * data.facts.items).astype(np.float32) * listable
-    best = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]
-    categories = blocks.whole.items["categories"].combine_chunks().take(best)
-    shelved = pd.DataFrame(
-        {
-            "category": [None] * len(best) + categories.flatten().to_pylist(),
-            "item": np.append(best, best[categories.value_parent_indices().to_numpy()]),
-        }
-    )
-    shelved["rank"] = shelved.groupby("category", dropna=False).cumcount() + 1
-    shelved["score"] = scores[shelved["item"]]
-    return pa.Table.from_pandas(shelved[shelved["rank"] <= length], preserve_index=False)
+    items = np.flatnonzero(scores)
+    categories = blocks.whole.items["categories"].combine_chunks().take(items)
+    numbers, names = pd.factorize(categories.flatten().to_pandas())
+    shelves = np.append(np.zeros(len(items), int), numbers + 1)  # the first holds every item
+    items = np.append(items, items[categories.value_parent_indices().to_numpy()])
+    best = rules.shelf(from_entries(shelves, items, scores[items], len(names) + 1), length)
+    shelf_names = np.array([None, *names], object)
+    columns = dict(ranked_columns(best, shelf_names, ("category", "item")))
+    return pa.table(columns | {"category": pa.array(columns["category"], pa.string())})
 
 
 def faded(facts: DataFacts, times: Array, slower: float = 1) -> Array:

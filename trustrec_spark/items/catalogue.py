@@ -1,5 +1,6 @@
 """The items as the signals need them, with the indexes that a block builds on them."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from trustrec_spark.items.neighbours import Neighbours
 from trustrec_spark.items.popularity import Popularity
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.ranking import Searchable, searchable
-from trustrec_spark.kernels.sparse import Csr, weighted_sums
+from trustrec_spark.kernels.sparse import Csr, empty, weighted_sums
 
 ITEMS_PER_TERM = 300
 TERM_PRIOR = 1.0  # items that say nothing, among those with a term
@@ -40,6 +41,14 @@ class Catalogue:
         of_terms = weighted_sums(known.scaled(1 / (known.sums(known.values) + TERM_PRIOR)), values)
         own = self.attributes.take(ids)
         return weighted_sums(own.with_values(own.values**2), of_terms)
+
+    def within(self, is_open: Array) -> "Catalogue":
+        """The same items, of which only some are open to a user."""
+        narrowed = copy(self)
+        narrowed.allowed, narrowed.eligible = self.allowed & is_open, is_open
+        for name in ("popular", "popular_orders", "searchable", "by_term"):
+            vars(narrowed).pop(name, None)  # these hold allowed items alone
+        return narrowed
 
     @property
     def size(self) -> int:
@@ -74,6 +83,14 @@ class Catalogue:
         """Of those who took each item, the share who gave it no rating."""
         known = self.popularity
         return known.unrated / np.maximum(known.ratings + known.unrated, 1)
+
+    @cached_property
+    def log_users(self) -> Array:
+        return np.log1p(self.popularity.users)
+
+    @cached_property
+    def no_groups(self) -> Csr:
+        return empty(self.size)
 
     @cached_property
     def inverse_norms(self) -> Array:

@@ -50,12 +50,12 @@ def rounded(scores: Array) -> Array:
     return (scores.astype(np.float32).view(np.int32) & KEPT_BITS).view(np.float32)
 
 
-def full_lists(ranked: Csr, spare: Array, barred: Csr, groups: Csr, cap: int, k: int) -> Csr:
+def full_lists(ranked: Csr, spare: Array, barred: Csr, groups: Csr, caps: Array, k: int) -> Csr:
     """The first k of each row of `ranked` and then of `spare`, whose scores are NaN.
 
-    A list holds no barred item, and at most `cap` of those in any of the items' `groups`.
+    A list holds no barred item, and of each of the items' `groups` at most as many as its cap.
     """
-    ids, scores, sizes = _fill(ranked, spare, barred, groups, cap, k)
+    ids, scores, sizes = _fill(ranked, spare, barred, groups, caps, k)
     filled = np.arange(k) < sizes[:, None]
     return Csr(offsets(sizes), ids[filled], scores[filled])
 
@@ -73,13 +73,11 @@ def products_at(users: Array, items: Array, at: Csr) -> Array:
 
 @compiled
 def _fill(
-    ranked: Csr, spare: Array, barred: Csr, groups: Csr, cap: int, k: int
+    ranked: Csr, spare: Array, barred: Csr, groups: Csr, caps: Array, k: int
 ) -> tuple[Array, Array, Array]:
-    height, group_count = len(barred.starts) - 1, 0
+    height = len(barred.starts) - 1
     ids, scores = np.zeros((height, k), np.int32), np.zeros((height, k), np.float32)
-    for group in groups.columns:
-        group_count = max(group_count, group + 1)
-    sizes, held = np.zeros(height, np.int64), np.zeros(group_count, np.int32)
+    sizes, held = np.zeros(height, np.int64), np.zeros(len(caps), np.int32)
     closed_to = np.full(len(groups.starts) - 1, -1, np.int32)
     for user in range(height):
         for entry in span(barred, user):
@@ -89,7 +87,7 @@ def _fill(
             item = ranked.columns[first + n] if n < own else spare[n - own]
             is_open = closed_to[item] != user
             for entry in span(groups, item):
-                is_open &= held[groups.columns[entry]] < cap
+                is_open &= held[groups.columns[entry]] < caps[groups.columns[entry]]
             if is_open:
                 ids[user, sizes[user]], closed_to[item] = item, user
                 scores[user, sizes[user]] = ranked.values[first + n] if n < own else np.nan

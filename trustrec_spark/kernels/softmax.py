@@ -35,22 +35,38 @@ def squash(values: Array, scale: float, out: Array) -> None:
 
 
 @compiled
-def over_the_best(starts: Array, values: Array) -> Array:
-    """Each value over its row's largest, and 0 for what is below 0."""
-    shares = np.zeros(len(values), np.float32)
-    for row in range(len(starts) - 1):
+def row_maxima(starts: Array, values: Array) -> Array:
+    """Each row's largest value, and a little above 0 at least."""
+    maxima = np.zeros(len(starts) - 1, np.float32)
+    for row in range(len(maxima)):
         bits = np.int32(0)  # positive floats are in the order of their bits, and integers vectorise
-        entries = range(np.uint64(starts[row]), np.uint64(starts[row + 1]))
-        for entry in entries:
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             bits = max(bits, np.float32(values[entry]).view(np.int32))
-        factor = np.float32(1) / max(np.int32(bits).view(np.float32), np.float32(1e-20))
-        for entry in entries:
-            shares[entry] = max(values[entry], np.float32(0)) * factor
+        maxima[row] = max(np.int32(bits).view(np.float32), np.float32(1e-20))
+    return maxima
+
+
+@compiled
+def shares_of(starts: Array, values: Array, maxima: Array) -> Array:
+    """Each value over its row's maximum, held between 0 and 1."""
+    shares = np.zeros(len(values), np.float32)
+    for row in range(len(maxima)):
+        most = maxima[row]
+        factor = np.float32(1) / most
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            shares[entry] = min(max(values[entry], np.float32(0)), most) * factor
     return shares
 
 
+def log_totals(starts: Array, scores: Array) -> Array:
+    """`log Σ exp` of each row, and 0 for an empty one."""
+    sizes, totals = np.diff(starts), np.zeros(len(starts) - 1, scores.dtype)
+    first, filled = starts[:-1][sizes > 0], sizes > 0
+    largest = np.maximum.reduceat(scores, first)
+    shifted = scores - np.repeat(largest, sizes[filled])
+    totals[filled] = largest + np.log(np.add.reduceat(np.exp(shifted), first))
+    return totals
+
+
 def log_softmax(starts: Array, scores: Array) -> Array:
-    sizes = np.diff(starts)
-    first, sizes = starts[:-1][sizes > 0], sizes[sizes > 0]
-    shifted = scores - np.repeat(np.maximum.reduceat(scores, first), sizes)
-    return shifted - np.repeat(np.log(np.add.reduceat(np.exp(shifted), first)), sizes)
+    return scores - np.repeat(log_totals(starts, scores), np.diff(starts))

@@ -16,6 +16,7 @@ from trustrec_spark import schemas, session
 from trustrec_spark.als.lists import as_lists
 from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.config import Settings, loader, overlay
+from trustrec_spark.errors import InputError
 from trustrec_spark.jvm.ml import AlsModelParams
 from trustrec_spark.ml import params
 from trustrec_spark.ml.als import among
@@ -35,7 +36,8 @@ if TYPE_CHECKING:  # Numba is slow to import, so these are loaded when a model i
     from trustrec_spark.data.dataset import Dataset
     from trustrec_spark.recommend import FittedModel
 
-FRAMES = ("trust", "users", "items", "labels")
+INPUTS = ("trust", "users", "items", "labels")
+RULES = ("allow_items", "deny_items", "exclude", "boost")
 
 
 def _param(name: str, doc: str, converter: Any = TypeConverters.toString) -> Param:
@@ -56,15 +58,19 @@ def _as_json(settings: Any) -> str:
 )
 class _Params(AlsModelParams):
     implicitPrefs = _param("implicitPrefs", "whether rows are purchases", TypeConverters.toBoolean)
+    scoreCol = _param("scoreCol", "a column for what lists are ordered by; empty for none")
     settings = _param("settings", "a Settings, or its sections as a dictionary", _as_json)
 
     def __init__(self) -> None:
         super().__init__()
         self._setDefault(userCol="user", itemCol="item", coldStartStrategy="estimate")
-        self._setDefault(implicitPrefs=False, settings="{}")
+        self._setDefault(implicitPrefs=False, scoreCol="", settings="{}")
 
     def getImplicitPrefs(self) -> bool:
         return self.getOrDefault("implicitPrefs")
+
+    def getScoreCol(self) -> str:
+        return self.getOrDefault("scoreCol")
 
     def getSettings(self) -> Settings:
         return loader.load(**json.loads(self.getOrDefault("settings")))
@@ -72,7 +78,7 @@ class _Params(AlsModelParams):
 
 @with_setters
 class Recommender(Estimator, _Params, MLReadable, MLWritable):
-    """The stages of `trustrec run`. `trust`, `users`, `items` and `labels` are its other inputs."""
+    """The stages of `trustrec run`. Its other INPUTS and its RULES are given as DataFrames."""
 
     ratingCol = _param(
         "ratingCol", "the rating, or with implicitPrefs the quantity if there is one"
@@ -86,7 +92,7 @@ class Recommender(Estimator, _Params, MLReadable, MLWritable):
         self.setParams(**given)
 
     def setParams(self, **given: Any) -> "Recommender":
-        frames = {name: given.pop(name) for name in FRAMES if name in given}
+        frames = {name: given.pop(name) for name in INPUTS + RULES if name in given}
         self.frames = {n: f for n, f in (self.frames | frames).items() if f is not None}
         return params.set_all(self, given)
 
@@ -117,12 +123,15 @@ class Recommender(Estimator, _Params, MLReadable, MLWritable):
         settings = loader.load(**overlay(named, json.loads(self.getOrDefault("settings"))))
         if "trust" in self.frames:
             session.need_graphframes(dataset.sparkSession)
-        data = ingest.prepare(settings, **{kind: dataset}, **self.frames)
-        recommend.check_rules(data, settings)
+        others = {name: frame for name, frame in self.frames.items() if name in INPUTS}
+        data = ingest.prepare(settings, **{kind: dataset}, **others)
         fitted = recommend.FittedModel(data, settings)
         try:
+            recommend.check_rules(data, settings, has_boosts="boost" in self.frames)
+            stated = recommend.RuleInputs(*map(self.frames.get, RULES))
+            rules = {n: computed(t) for n, t in recommend.read_rules(data, stated).tables().items()}
             suspects, trust = computed(fitted.suspects.frame()), computed(fitted.trust.frame())
-            model = RecommenderModel(data, suspects, trust, fitted.tables)
+            model = RecommenderModel(data, suspects, trust, fitted.tables, rules)
         finally:
             data.blocks.release(everything=True)
         return self._copyValues(model._resetUid(self.uid))
@@ -140,22 +149,28 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
     """Lists leave out what a user has, unless `recommend.include_seen` is set."""
 
     def __init__(
-        self, data: "Dataset", suspects: DataFrame, trust: DataFrame, model: schemas.Model
+        self,
+        data: "Dataset",
+        suspects: DataFrame,
+        trust: DataFrame,
+        model: schemas.Model,
+        rules: dict[str, DataFrame],
     ) -> None:
         super().__init__()
         self.data, self.suspects, self.trust, self.model = data, suspects, trust, model
+        self.rules = rules  # the tables of `CatalogueRules`
 
     @contextmanager
     def _fitted(self, settings: Settings) -> Iterator["FittedModel"]:
         """It has one more user, with no events, who stands for everybody unknown."""
         from trustrec_spark.data.dataset import Layout
-        from trustrec_spark.recommend import FittedModel, StoredStages
+        from trustrec_spark.recommend import CatalogueRules, FittedModel, StoredStages
 
         facts = self.data.facts.model_copy(update={"users": self.data.facts.users + 1})
         data = replace(self.data, facts=facts, layout=Layout.of(settings))
         stored = StoredStages(self.suspects, data.without(self.suspects), self.trust, self.model)
         try:
-            yield FittedModel(data, settings, stored)
+            yield FittedModel(data, settings, stored, CatalogueRules(**self.rules))
         finally:
             data.blocks.release(everything=True)
 
@@ -176,11 +191,18 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
         user, item = columns(dataset, self, "userCol", "itemCol")
         pairs = dataset.select(F.struct("*").alias("row"), user.alias("u"), item.alias("i"))
         pairs = self._numbered(self._numbered(pairs, "u", "user"), "i", "item")
+        if (name := self.getScoreCol()) in dataset.columns:
+            raise InputError(f"There is a column {name!r} already. Set scoreCol to another name.")
         with self._fitted(self.getSettings()) as fitted:
-            scored = fitted.predict(pairs.select("row", "user", "item"))
+            scored = fitted.predict(pairs.select("row", "user", "item"), with_score=bool(name))
         always = self.getColdStartStrategy().lower() == "estimate"
         is_known = F.lit(always) | (F.col("user").isNotNull() & F.col("item").isNotNull())
-        scored = scored.select("row.*", F.when(is_known, F.col("prediction")).alias(OURS))
+        added = [F.when(is_known, F.col("prediction")).alias(OURS)]
+        if name:
+            added.append(
+                F.when(is_known, F.col("score")).otherwise(float("nan")).cast("float").alias(name)
+            )
+        scored = scored.select("row.*", *added)
         rule = self.copy({self.coldStartStrategy: "nan"}) if always else self
         return params.with_prediction(rule, dataset, scored, F.col(OURS))
 
@@ -232,7 +254,7 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
         return named.selectExpr(f"{side}_id AS id", "list_factors AS features")
 
     def write(self) -> Writer:
-        tables = self.data.tables() | self.model.tables()
+        tables = self.data.tables() | self.model.tables() | self.rules
         tables |= {"suspects": self.suspects, "trust": self.trust}
         facts = {"data": self.data.facts, "model": self.model.facts}
         return Writer(
@@ -244,6 +266,7 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
         def build(parts: Parts) -> RecommenderModel:
             from trustrec_spark.data.dataset import Dataset
             from trustrec_spark.ingest.earlier import upgraded
+            from trustrec_spark.recommend import CatalogueRules
 
             saved, data_facts = parts[0], schemas.DataFacts(**parts[1]["data"])
             tables, data_facts = upgraded(saved, data_facts, data_facts.scaling)
@@ -254,6 +277,7 @@ class RecommenderModel(Model, _Params, MLReadable, MLWritable):
                 schemas.ModelFacts(**parts[1]["model"]),
                 tables.get("item_signals"),
             )
-            return cls(data, tables["suspects"], tables["trust"], model)
+            rules = {name: tables[name] for name in CatalogueRules._fields if name in tables}
+            return cls(data, tables["suspects"], tables["trust"], model, rules)
 
         return Reader(cls, build)

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark.blocks.frames import BlockedTable, Columns, array_column, dense_rows, scatter
+from trustrec_spark.blocks.matrices import as_bytes, from_bytes
 from trustrec_spark.blocks.values import Block, Blocked, Shared, unzip, zip_map
 from trustrec_spark.config import Settings
 from trustrec_spark.data.dataset import Dataset
@@ -64,15 +65,15 @@ class BlockedModel(NamedTuple):
         return Model(users, items, self.facts, self.signal_table().frame())
 
     def signal_table(self) -> BlockedTable:
-        def columns(own: ItemSignals, disliked: Array, block: Block) -> Columns:
+        def columns(own: ItemSignals, disliked: Array, terms: Csr, block: Block) -> Columns:
             found = {"item": block.ids(len(disliked) * block.count), "disliked": disliked}
             found["popularity"] = array_column(np.column_stack(own.popularity))
-            for name, rows in own.neighbours._asdict().items():
-                found[f"{name}_items"] = _as_bytes(rows.starts, rows.columns.astype("<i4"))
-                found[f"{name}_scores"] = _as_bytes(rows.starts, rows.values.astype("<f4"))
-            return found
+            matrices = own.neighbours._asdict() | {"terms": terms.take(found["item"])}
+            return found | as_bytes(matrices)
 
-        found = zip_map(columns, self.signals, self.disliked, self.signals.grid.each())
+        found = zip_map(
+            columns, self.signals, self.disliked, self.attributes, self.signals.grid.each()
+        )
         return BlockedTable.of_columns(found, ITEM_SIGNALS)
 
 
@@ -131,31 +132,17 @@ def disliked_of(data: Dataset, signals: Blocked[ItemSignals], settings: Settings
 def _signals_on_blocks(
     data: Dataset, table: DataFrame
 ) -> tuple[Blocked[ItemSignals], Blocked[Array]]:
-    items, grid, fields = data.facts.items, data.blocks.grid, len(Popularity._fields)
+    grid, fields = data.blocks.grid, len(Popularity._fields)
     table = table.withColumn(  # format 2 lacks the last field
         "popularity", F.expr(f"slice(concat(popularity, array(0F)), 1, {fields})")
     )
 
-    def build(rows: pa.Table, block: Block) -> tuple[ItemSignals, Array]:
-        popularity = Popularity(*dense_rows(rows, 2, block, items, fields).T.copy())
-        ordered = rows.sort_by("item")
-
-        def matrix(name: str) -> Csr:
-            starts, columns = _from_bytes(ordered[f"{name}_items"], "<i4")
-            return Csr(starts, columns, _from_bytes(ordered[f"{name}_scores"], "<f4")[1])
-
-        neighbours = Neighbours(*map(matrix, Neighbours._fields))
-        return ItemSignals(popularity, neighbours), ordered["disliked"].to_numpy()
-
-    return unzip(zip_map(build, scatter(grid, table), grid.each()))
+    return unzip(scatter(grid, table).map(lambda rows: signals_of_rows(rows.sort_by("item"))))
 
 
-def _as_bytes(starts: Array, values: Array) -> pa.Array:
-    buffers = [None, pa.py_buffer(4 * starts), pa.py_buffer(values)]
-    return pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers)
-
-
-def _from_bytes(column: pa.ChunkedArray, kind: str) -> tuple[Array, Array]:
-    cells = column.to_pylist()
-    starts = np.cumsum([0, *map(len, cells)], dtype=np.int64) // 4
-    return starts, np.frombuffer(bytearray().join(cells), kind)
+def signals_of_rows(rows: pa.Table) -> tuple[ItemSignals, Array]:
+    """Rows of ITEM_SIGNALS in their order, as the signals and whether each item is disliked."""
+    fields = rows["popularity"].combine_chunks().flatten().to_numpy()
+    popularity = Popularity(*fields.reshape(len(rows), len(Popularity._fields)).T.copy())
+    neighbours = Neighbours(*(from_bytes(rows, name) for name in Neighbours._fields))
+    return ItemSignals(popularity, neighbours), rows["disliked"].to_numpy()

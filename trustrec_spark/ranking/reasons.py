@@ -11,13 +11,16 @@ from trustrec_spark.ranking.signals import Evidence
 from trustrec_spark.ranking.trustees import Trustees, Votes
 from trustrec_spark.schemas import DataFacts
 
-REASONS = pa.array(["popular", "trusted_users", "taste"])
-POPULAR, TRUSTED_USERS, TASTE = range(3)
+REASONS = pa.array(["popular", "trusted_users", "taste", "new"])
+POPULAR, TRUSTED_USERS, TASTE, NEW = range(4)
 NAMED_USERS = 3
 
 
-def of_the_ranker(facts: DataFacts, evidence: Evidence, best: Csr) -> Columns:
-    """The reason is taste where an item of the user's own led here, and else their trustees."""
+def of_the_ranker(facts: DataFacts, evidence: Evidence, best: Csr, reserved: Array) -> Columns:
+    """The reason is taste where an item of the user's own led here, and else their trustees.
+
+    A place that was `reserved` for a new item has the reason `new`.
+    """
     items, activity, votes = evidence.items, evidence.users.activity, evidence.votes
     # What the rules keep out of a user's list is not named as a reason either.
     own, barred = activity.items, evidence.users.barred
@@ -33,7 +36,9 @@ def of_the_ranker(facts: DataFacts, evidence: Evidence, best: Csr) -> Columns:
     trusted[because < 0] = product_at(evidence.voters, votes.rows, best.where(because < 0)) > 0
     has_taste = np.repeat(activity.items.sizes > 0, best.sizes) & (best.values > 0)
     has_taste &= evidence.by_factors(best) > 0
-    reason = np.select([because >= 0, trusted, has_taste], [TASTE, TRUSTED_USERS, TASTE], POPULAR)
+    reason = np.select(
+        [reserved, because >= 0, trusted, has_taste], [NEW, TASTE, TRUSTED_USERS, TASTE], POPULAR
+    )
     via = named(evidence.users.trustees, votes, best, items.size)
     return columns(reason, via, because)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from trustrec_spark.items.catalogue import Catalogue
 from trustrec_spark.kernels import Array
-from trustrec_spark.kernels.softmax import log_softmax
-from trustrec_spark.kernels.sparse import Csr, entry_numbers, lookup, union
+from trustrec_spark.kernels.softmax import log_totals
+from trustrec_spark.kernels.sparse import Csr
 from trustrec_spark.ranking.ranker import Ranker
 from trustrec_spark.ranking.signals import Evidence, Signals
 from trustrec_spark.schemas import ModelFacts
@@ -17,6 +18,17 @@ from trustrec_spark.schemas import ModelFacts
 UNSEEN, AGAIN, NEWCOMER = "unseen", "again", "newcomer"
 # Their novelties' names in `ModelFacts.chosen`. None is chosen for newcomers.
 NOVELTY_KEYS = {UNSEEN: "novelty", AGAIN: "novelty_again", NEWCOMER: "novelty_newcomer"}
+
+
+class Yardstick(NamedTuple):
+    """What each user's candidates set: the best value of each signal, and the odds of them all."""
+
+    best: dict[str, Array]
+    log_total: Array
+    again: bool
+
+    def scores(self, at: Csr, log_odds: Array) -> Csr:
+        return at.with_values(np.exp(np.minimum(log_odds - np.repeat(self.log_total, at.sizes), 0)))
 
 
 @dataclass(frozen=True)
@@ -33,20 +45,19 @@ class Scorer:
 
     def score(self, evidence: Evidence, at: Csr, again: bool) -> Csr:
         """Each candidate's chance of being the user's next item, were it one of these."""
-        log_odds = self._log_odds(evidence, at, evidence.signals(at), again)
-        return at.with_values(np.exp(log_softmax(at.starts, log_odds)))
+        return self.score_candidates(evidence, at, again)[0]
 
-    def score_any(self, evidence: Evidence, candidates: Csr, asked: Csr, again: bool) -> Array:
-        """For each entry of `asked`, its score on the scale of the user's candidates.
+    def score_candidates(self, evidence: Evidence, at: Csr, again: bool) -> tuple[Csr, Yardstick]:
+        """`score`, with what puts other items on the same scale."""
+        best: dict[str, Array] = {}
+        log_odds = self._log_odds(evidence, at, evidence.signals(at, best), again)
+        yardstick = Yardstick(best, log_totals(at.starts, log_odds), again)
+        return yardstick.scores(at, log_odds), yardstick
 
-        A candidate gets what `score` gives it, so no score depends on what else is asked.
-        """
-        at = union([candidates, asked])
-        is_candidate = entry_numbers(candidates, at) >= 0
-        log_odds = self._log_odds(evidence, at, evidence.signals(at, is_candidate), again)
-        odds = np.exp(log_odds.astype(np.float64))
-        total = np.where(candidates.sizes > 0, at.sums(odds * is_candidate), 1)
-        return lookup(at.with_values(odds / total[at.row_of_entry]), asked)
+    def score_others(self, evidence: Evidence, at: Csr, yardstick: Yardstick) -> Csr:
+        """No score depends on which other items are asked about."""
+        signals = evidence.signals(at, yardstick.best)
+        return yardstick.scores(at, self._log_odds(evidence, at, signals, yardstick.again))
 
     def _log_odds(self, evidence: Evidence, at: Csr, signals: Signals, again: bool) -> Array:
         newcomer = np.repeat(evidence.users.newcomer, at.sizes)

@@ -1,5 +1,6 @@
 """A user's candidates, and every signal's value for each of them."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from trustrec_spark.items.catalogue import Catalogue
 from trustrec_spark.kernels import Array, topk
 from trustrec_spark.kernels.ranking import best_dot_products, full_lists, products_at
 from trustrec_spark.kernels.signals import best_products, profile_products, weighted_products
-from trustrec_spark.kernels.softmax import over_the_best
+from trustrec_spark.kernels.softmax import row_maxima, shares_of
 from trustrec_spark.kernels.sparse import (
     Csr,
     concat_per_row,
@@ -25,6 +26,7 @@ Signals = dict[str, Array]  # by name, a value for each candidate
 # Each source gives this many candidates for every USUAL_DEPTH places in a list.
 USUAL_DEPTH = 15
 BY_FACTORS, BY_TABLE, BY_POPULARITY, BY_NEWNESS, OWN_ITEMS = 30, 20, 35, 25, 100
+NO_CAPS = np.zeros(0, np.int32)
 LATEST = 30  # of a user's events, which the tables of order are read for
 USER_TERMS = 40  # the strongest in a user's items, by which candidates are sought
 
@@ -69,11 +71,11 @@ class Evidence:
             return [best_products(weights, table, items.allowed, barred, k * more)]
 
         by_factors = best_dot_products(users.factors, items.searchable, barred, BY_FACTORS * more)
-        nobody, no_groups = empty(barred.height), empty(items.size)
+        nobody = empty(barred.height)
         found = [
             by_factors.where(by_factors.values > 0),
             *(
-                full_lists(nobody, order, barred, no_groups, 1, BY_POPULARITY * more)
+                full_lists(nobody, order, barred, items.no_groups, NO_CAPS, BY_POPULARITY * more)
                 for order in items.popular_orders
             ),
             *best(self.history, items.neighbours.together),
@@ -88,24 +90,32 @@ class Evidence:
             found += best(terms, items.by_term[0]) + best(terms, items.by_term[1], BY_NEWNESS)
         return union(found)
 
-    def signals(self, at: Csr, is_candidate: Array | None = None) -> Signals:
+    def within(self, items: Catalogue, barred: Csr) -> "Evidence":
+        """The same evidence, where fewer items may be candidates."""
+        narrowed = copy(self)
+        narrowed.items, narrowed.users = items, self.users._replace(barred=barred)
+        return narrowed
+
+    def signals(self, at: Csr, best: dict[str, Array] | None = None) -> Signals:
         """Those that the data has. The ranker takes an absent signal for 0.
 
-        A signal's share is of the best candidate's. By default, every entry is a candidate.
+        A signal's share is of each user's `best` value of it. What that lacks is taken from `at`,
+        and is added to it.
         """
+        maxima = {} if best is None else best
 
-        def share(values: Array) -> Array:
-            if is_candidate is None:
-                return over_the_best(at.starts, values)
-            best = np.full(at.height, 1e-20, np.float32)
-            np.maximum.at(best, at.row_of_entry[is_candidate], values[is_candidate])
-            return np.clip(values, 0, best[at.row_of_entry]) / best[at.row_of_entry]
+        def share(name: str, values: Array) -> Array:
+            if name not in maxima:
+                maxima[name] = row_maxima(at.starts, values)
+            return shares_of(at.starts, values, maxima[name])
 
         personal = {"factors": self.by_factors(at)} | self._by_directions(at) | self._by_tables(at)
-        signals = personal | {f"{name}_share": share(values) for name, values in personal.items()}
+        signals = personal | {
+            f"{name}_share": share(name, values) for name, values in personal.items()
+        }
         signals |= {name: values[at.columns] for name, values in self.items.features.items()}
         if "popular_recent" in signals:
-            signals["popular_share"] = share(signals["popular_recent"])
+            signals["popular_share"] = share("popular", signals["popular_recent"])
         return signals | self._by_own_events(at) | self._of_the_user(at)
 
     def _own(self, again: bool) -> Csr:
@@ -169,7 +179,10 @@ class Evidence:
             f"own_{name}": column[entry] * touched for name, column in columns if column.any()
         }
         days = self.history.with_values(activity.own[:, OWN.index("bought")])
-        signals["own_share"] = over_the_best(days.starts, days.values)[entry] * touched
+        signals["own_share"] = (
+            shares_of(days.starts, days.values, row_maxima(days.starts, days.values))[entry]
+            * touched
+        )
         return signals | {"own": touched}
 
     def _of_the_user(self, at: Csr) -> Signals:
@@ -182,7 +195,7 @@ class Evidence:
             repeated = activity.own[:, OWN.index("days_bought")] > 1
             of_user["user_repeats"] = own.sums(repeated) / (own.sizes + 3)
         signals = {name: np.repeat(v.astype(np.float32), at.sizes) for name, v in of_user.items()}
-        log_popularity = np.log1p(self.items.popularity.users)
+        log_popularity = self.items.log_users
         usual = own.sums(self.weights[:, 0] * log_popularity[own.columns]).astype(np.float32)
         above_usual = log_popularity[at.columns] - np.repeat(usual, at.sizes)
         return signals | {"unusual_fame": above_usual}  # stored rankers know it by this name

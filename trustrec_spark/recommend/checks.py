@@ -4,6 +4,7 @@ The checks start from the data and the rules, and not from what the scoring made
 """
 
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,10 @@ from pydantic import BaseModel
 
 from trustrec_spark.blocks.exchange import all_sum
 from trustrec_spark.blocks.frames import BlockedTable, sparse_rows
-from trustrec_spark.blocks.values import Block, zip_map
+from trustrec_spark.blocks.values import zip_map
 from trustrec_spark.data.log import Log
+from trustrec_spark.items.availability import Segment
+from trustrec_spark.items.rules import Rules
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr, empty, entry_numbers, union
 from trustrec_spark.ranking.model import Factors
@@ -42,49 +45,26 @@ class _Tally(NamedTuple):
     faults: Counter[str]
 
 
-class _Offered(NamedTuple):
-    """Whether each item is eligible, and whether a list that is short should have had it."""
-
-    eligible: Array
-    on_offer: Array
-
-
 def inspect(scoring: Scoring, lists: BlockedTable) -> ListFacts:
     facts, grid, items = scoring.data.facts, lists.rows.grid, scoring.items
-    include_seen = scoring.settings.recommend.include_seen
-    offered = _Offered(items.eligible, items.listable & (items.popularity.users > 0))
-
-    def tally(
-        rows: pa.Table, log: Log, excluded: Csr, given: _Offered, bad_factors: int, block: Block
-    ) -> _Tally:
-        listed = sparse_rows(facts.users, rows.select(["user", "item"]), block)
-        had = empty(listed.height) if include_seen else log.ratings
-        returned = log.history.kinds.where(log.history.kinds.values == REFUND)
-        barred = union([had, returned, excluded])
-        could_have_one = barred.sums(given.on_offer[barred.columns]) < given.on_offer.sum()
-        finite = np.isfinite(rows["score"]) & np.isfinite(rows["predicted_rating"].fill_null(0))
-        faults = {
-            "scores that are not finite": np.sum(~finite),
-            "factors that are not finite": bad_factors,
-            "listed items that the user has": np.sum(entry_numbers(had, listed) >= 0),
-            "listed items that are denied": np.sum(~given.eligible[listed.columns]),
-            "listed pairs that are excluded": np.sum(entry_numbers(excluded, listed) >= 0),
-            "users without a list": np.sum((listed.sizes == 0) & could_have_one),
-        }
-        reasons, examples = _by_reason(rows)
-        counted = Counter({name: int(count) for name, count in faults.items()})
-        return _Tally(int(np.count_nonzero(listed.sizes)), reasons, examples, counted)
-
-    bad_factors = zip_map(_not_finite, scoring.model.users, scoring.model.items)
-    tallies = zip_map(
-        tally,
-        lists.rows,
+    on_offer = grid.broadcast(~items.disliked & (items.popularity.users > 0))
+    matrices = lists.rows.map(lambda rows: rows.select(["user", "item"]))
+    listed = zip_map(partial(sparse_rows, facts.users), matrices, grid.each())
+    not_finite = zip_map(_not_finite, lists.rows, scoring.model.users, scoring.model.items)
+    broken = zip_map(
+        _broken_rules,
+        listed,
         scoring.log,
         scoring.excluded,
-        grid.broadcast(offered),
-        bad_factors,
-        grid.each(),
-    ).collect()
+        scoring.segments,
+        scoring.rules,
+        on_offer,
+    )
+
+    def tally(rows: pa.Table, own: Csr, numbers: Counter[str], rules: Counter[str]) -> _Tally:
+        return _Tally(int(np.count_nonzero(own.sizes)), *_by_reason(rows), numbers + rules)
+
+    tallies = zip_map(tally, lists.rows, listed, not_finite, broken).collect()
     counts = lists.rows.map(lambda rows: np.bincount(rows["item"].to_numpy(), None, facts.items))
     places, users = all_sum(counts, 8 * facts.items), sum(each.users for each in tallies)
     reasons = sum((each.reasons for each in tallies), Counter[str]())
@@ -102,9 +82,44 @@ def inspect(scoring: Scoring, lists: BlockedTable) -> ListFacts:
     )
 
 
-def _not_finite(*sides: Factors) -> int:
-    """The users and items that have such a factor."""
-    return sum(int((~np.isfinite(np.hstack(side)).all(axis=1)).sum()) for side in sides)
+def _not_finite(lists: pa.Table, *sides: Factors) -> Counter[str]:
+    scores = np.isfinite(lists["score"]) & np.isfinite(lists["predicted_rating"].fill_null(0))
+    factors = np.concatenate([np.isfinite(np.hstack(side)).all(axis=1) for side in sides])
+    return Counter(
+        {
+            "scores that are not finite": int((~scores).sum()),
+            "factors that are not finite": int((~factors).sum()),
+        }
+    )
+
+
+def _broken_rules(
+    listed: Csr,
+    log: Log,
+    excluded: Csr,
+    segments: dict[Segment, Array],
+    rules: Rules,
+    on_offer: Array,
+) -> Counter[str]:
+    had = empty(listed.height) if rules.settings.include_seen else rules.with_variants(log.ratings)
+    barred = union([had, log.history.kinds.where(log.history.kinds.values == REFUND), excluded])
+    closed = unserved = 0
+    for segment, rows in segments.items():
+        is_open, theirs = rules.open_to(segment), barred.take(rows)
+        closed += int((~is_open[listed.take(rows).columns]).sum())
+        offered = is_open & on_offer
+        could_have_one = theirs.sums(offered[theirs.columns]) < offered.sum()
+        unserved += int((could_have_one & (listed.sizes[rows] == 0)).sum())
+    products = listed.renumbered(rules.products)
+    return Counter(
+        {
+            "listed items that the user has": int((entry_numbers(had, listed) >= 0).sum()),
+            "listed items that are denied": closed,
+            "listed pairs that are excluded": int((entry_numbers(excluded, listed) >= 0).sum()),
+            "second variants of a product": len(products.columns) - len(union([products]).columns),
+            "users without a list": unserved,
+        }
+    )
 
 
 def _by_reason(rows: pa.Table) -> tuple[Counter[str], dict[str, tuple[int, int]]]:

@@ -10,6 +10,7 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from trustrec_spark import pmf
 from trustrec_spark.als.embedding import AlsInputs
@@ -29,8 +30,9 @@ from trustrec_spark.recommend.audience import audience_of
 from trustrec_spark.recommend.lists import buy_again_of, lists_of
 from trustrec_spark.recommend.neighbourhood import Neighbourhood, neighbourhoods
 from trustrec_spark.recommend.predictions import predicted_ratings
-from trustrec_spark.recommend.scores import scored_pairs
-from trustrec_spark.recommend.scoring import CatalogueRules, Scoring
+from trustrec_spark.recommend.rules import CatalogueRules
+from trustrec_spark.recommend.scores import with_scores
+from trustrec_spark.recommend.scoring import Scoring
 from trustrec_spark.schemas import POPULAR, TRUST_FOR_MODELS, Model, ModelFacts
 from trustrec_spark.shilling import held_back, suspects_of
 from trustrec_spark.shilling import summary as shilling_summary
@@ -138,17 +140,19 @@ class FittedModel:
 
     def similar_items(self) -> DataFrame:
         catalogue = self.scoring.catalogue_of_own_items()
-        return with_ids(self.data, similar_items(catalogue, self.settings.recommend.top_n))
+        return with_ids(self.data, similar_items(catalogue, self.scoring.rules))
 
     def bought_together(self) -> DataFrame:
-        top_n, listable = self.settings.recommend.top_n, self.scoring.items.listable
-        return with_ids(self.data, bought_together(self.clean, top_n, listable))
+        table = bought_together(self.clean, self.scoring.listable, self.scoring.rules)
+        return with_ids(self.data, table)
 
     @cached_property
     def bestsellers(self) -> pa.Table:
         """POPULAR in dense ids, with some places to spare."""
         length = self.settings.recommend.top_n + SPARE_BESTSELLERS
-        return bestsellers.popular(self.clean, length, self.scoring.items.listable)
+        return bestsellers.popular(
+            self.clean, length, self.scoring.listable, self.scoring.rules.value
+        )
 
     def popular(self) -> DataFrame:
         rows = self.bestsellers.filter(pc.field("rank") <= self.settings.recommend.top_n)
@@ -165,14 +169,21 @@ class FittedModel:
             table = BlockedTable.of_frame(self.data.blocks.grid, surges.union(table.frame()))
         return with_ids(self.data, table)
 
-    def predict(self, pairs: DataFrame) -> DataFrame:
-        """`pairs` with a `prediction`: a rating or, where none is predicted, the ranker's score.
+    def predict(self, pairs: DataFrame, with_score: bool = False) -> DataFrame:
+        """`pairs` with a `prediction`: a rating or, where none is predicted, the `score`.
 
-        They have the dense `user` and `item`, which are null where the id is unknown.
+        The score is what lists are ordered by. The pairs have the dense `user` and `item`, which
+        are null where the id is unknown.
         """
         if not self.facts.predicts_ratings:
-            return scored_pairs(self.scoring, pairs)
-        return predicted_ratings(self.data, self.tables, self._neighbourhoods(), pairs)
+            scored = with_scores(self.scoring, pairs).withColumn("prediction", F.col("score"))
+            return scored if with_score else scored.drop("score")
+        predicted = predicted_ratings(self.data, self.tables, self._neighbourhoods(), pairs)
+        if not with_score:
+            return predicted
+        if self.settings.lists.ranking == "rating":
+            return predicted.withColumn("score", F.col("prediction"))
+        return with_scores(self.scoring, predicted)
 
     def fold_in(self) -> None:
         """Give the users factors from their events, for a stored model that has only its items'."""

@@ -19,7 +19,7 @@ from trustrec_spark.items import similar
 from trustrec_spark.recommend.audience import audience_of
 from trustrec_spark.recommend.fitted import FittedModel, StoredStages
 from trustrec_spark.recommend.lists import buy_again_of
-from trustrec_spark.recommend.scoring import CatalogueRules
+from trustrec_spark.recommend.rules import CatalogueRules
 from trustrec_spark.schemas import TRUST, Model
 
 
@@ -74,7 +74,7 @@ def similar_items(
     no_trust = schemas.empty(data.users.sparkSession, TRUST)
     with _fitted(data, no_trust, model, settings, CatalogueRules(eligible)) as fitted:
         catalogue = fitted.scoring.catalogue_of_own_items()
-        return computed(similar.similar_items(catalogue, settings.recommend.top_n).frame())
+        return computed(similar.similar_items(catalogue, fitted.scoring.rules).frame())
 
 
 def predict(

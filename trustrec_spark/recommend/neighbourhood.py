@@ -25,6 +25,9 @@ class Neighbourhood(NamedTuple):
     deviations: Csr  # those ratings less their users' means
     means: Array
 
+    def take(self, rows: Array) -> "Neighbourhood":
+        return self._replace(weights=self.weights.take(rows), means=self.means[rows])
+
     def predictions(self, pairs: Csr) -> Array:
         """`mean_u + Σ w·(r_ki − mean_k) / Σ|w|` over the neighbours k who rated i, or NaN."""
         rated = self.deviations.as_ones()

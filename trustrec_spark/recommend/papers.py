@@ -8,33 +8,31 @@ from trustrec_spark.items.lists import ranked_columns
 from trustrec_spark.kernels.ranking import best_dot_products, searchable
 from trustrec_spark.kernels.sparse import empty
 from trustrec_spark.ranking import reasons
-from trustrec_spark.ranking.rules import ListRules
+from trustrec_spark.ranking.lists import RULED_DEPTH, ListMaker, UserSide, predictions_at
 from trustrec_spark.recommend.neighbourhood import Neighbourhood
-from trustrec_spark.recommend.predictions import predictions_at
-from trustrec_spark.recommend.scoring import ScoringInputs
-from trustrec_spark.schemas import DataFacts
 
 
 def list_columns(
-    facts: DataFacts,
-    settings: Settings,
-    inputs: ScoringInputs,
-    near: Neighbourhood | None,
-    rules: ListRules,
+    maker: ListMaker, settings: Settings, some: UserSide, near: Neighbourhood | None
 ) -> Columns:
-    """One block's rows of the RECOMMENDATIONS table."""
-    some, (catalogue, items) = inputs.users, inputs.items
-    users, by_rating = some.users, settings.lists.ranking == "rating"
-    barred, scored = rules.barred(users), empty(len(some.ids))
+    """Some users' rows of the RECOMMENDATIONS table."""
+    facts, rules, items, offer = (
+        maker.facts,
+        maker.rules,
+        maker.items.ratings,
+        maker.offer(some.segment),
+    )
+    users, catalogue, length = some.users, offer.catalogue, settings.recommend.top_n
+    by_rating = settings.lists.ranking == "rating"
+    barred, scored = maker.barred(some), empty(len(some.ids))
+    depth = max(3 * length, RULED_DEPTH) if rules.are_set else length
     if by_rating and near:
-        scored = near.best(catalogue.allowed, barred, rules.depth)
+        scored = near.best(catalogue.allowed, barred, depth)
     elif by_rating:
         ids = np.flatnonzero(catalogue.allowed)
         vectors = searchable(ids, np.insert(items[ids], 0, 1, axis=1))
-        scored = best_dot_products(
-            np.insert(some.ratings, 1, 1, axis=1), vectors, barred, rules.depth
-        )
-    best = rules.lists(users, scored)
+        scored = best_dot_products(np.insert(some.ratings, 1, 1, axis=1), vectors, barred, depth)
+    best = rules.users_list(rules.ranked(scored, length), barred, offer.spare, length)
     if not by_rating:
         best = best.with_values(catalogue.popularity.of_late[best.columns])
     predicted = predictions_at(some.ratings, items, best)

@@ -7,8 +7,6 @@ from trustrec_spark.blocks.frames import Columns, sparse_blocks, to_frame
 from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.blocks.values import Block, Blocked, zip_map
 from trustrec_spark.data.dataset import Dataset
-from trustrec_spark.kernels import Array
-from trustrec_spark.kernels.ranking import products_at
 from trustrec_spark.kernels.sparse import Csr
 from trustrec_spark.ranking.model import factor_rows
 from trustrec_spark.recommend.neighbourhood import Neighbourhood
@@ -31,13 +29,6 @@ def predicted_ratings(
     low, high = data.facts.scale
     clipped = F.greatest(F.least(prediction, F.lit(high)), F.lit(low)).cast("double")
     return scored.select(*pairs.columns, clipped.alias("prediction"))
-
-
-def predictions_at(users: Array, items: Array, at: Csr) -> Array:
-    """From rows of [bias, factors], for each entry of a matrix from users to items."""
-    without_bias = users.copy()
-    without_bias[:, 0] = 1
-    return products_at(without_bias, items, at) + users[at.row_of_entry, 0]
 
 
 def _entries(row: str, unknown: list[float]) -> list[Column]:

@@ -1,6 +1,4 @@
-"""The ranker's score for given pairs, on the scale of each user's list."""
-
-from collections.abc import Iterator
+"""What the lists are ordered by, for any given pairs."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,65 +9,67 @@ from trustrec_spark.blocks.frames import Columns, scatter, to_frame
 from trustrec_spark.blocks.lineage import computed
 from trustrec_spark.blocks.values import Block, zip_map
 from trustrec_spark.data.log import as_log
-from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr, empty, from_entries
-from trustrec_spark.ranking.parameters import ListParameters
-from trustrec_spark.ranking.rules import depth_of
-from trustrec_spark.ranking.signals import Users
-from trustrec_spark.ranking.trustees import Trustees
-from trustrec_spark.recommend.scoring import CHUNK_USERS, Scoring, ScoringInputs, UserSide
+from trustrec_spark.ranking.lists import ListMaker, UserRows, UserSide, user_side
+from trustrec_spark.ranking.model import Factors
+from trustrec_spark.ranking.trustees import Trustees, Votes
+from trustrec_spark.recommend.scoring import CHUNK_USERS, Scoring, ScoringInputs
 
 STRANGER = -1  # stands for every user whom the model does not know
 PAIRS_AT_ONCE = 200_000
 _ARROW = pa.schema({"_user": pa.int32(), "_item": pa.int32(), "_score": pa.float32()})
 
 
-def scored_pairs(scoring: Scoring, pairs: DataFrame) -> DataFrame:
-    """`pairs` with a `prediction`. Their `user` and `item` are null where unknown.
+def with_scores(scoring: Scoring, pairs: DataFrame) -> DataFrame:
+    """`pairs` with a `score`. Their `user` and `item` are null where unknown.
 
     An unknown user is scored as somebody without events, and an unknown item gets 0.
     """
-    grid, scorer, settings = scoring.data.blocks.grid, scoring.scorer, scoring.settings.recommend
-    parameters = scoring.parameters
+    grid, facts, scorer = scoring.data.blocks.grid, scoring.data.facts, scoring.scorer
+    parameters, stranger = scoring.parameters, _stranger(scoring)
+    by_popularity = scoring.settings.lists.ranking == "popularity"
     user = F.coalesce("user", F.lit(STRANGER))
     wanted = scatter(grid, pairs.select(user.alias("user"), "item").dropna().distinct())
 
-    def scores(inputs: ScoringInputs, side: UserSide, asked: Csr) -> Iterator[pa.Table]:
-        """For the users who are asked about, a few at a time."""
-        size = int(np.clip(PAIRS_AT_ONCE // asked.sizes.max(initial=1), 1, CHUNK_USERS))
-        for first, some in zip(range(0, asked.height, size), side.chunks(size), strict=False):
-            at = asked.between(first, first + size)
-            if len(at.columns):
-                evidence = inputs.evidence(some)
-                candidates = evidence.candidates(depth_of(settings), settings.include_seen)
-                found = scorer.score_any(evidence, candidates, at, settings.include_seen)
-                yield pa.table([some.ids[at.row_of_entry], at.columns, found], _ARROW.names)
+    def scores(maker: ListMaker, some: UserSide, votes: Votes, at: Csr) -> pa.Table:
+        if by_popularity:
+            found = maker.items.catalogue.popularity.of_late[at.columns]
+        else:
+            found = maker.scores(some, maker.lists(some, votes, maker.rules.settings.top_n), at)
+        return pa.table([some.ids[at.row_of_entry], at.columns, found], _ARROW.names).cast(_ARROW)
 
     def columns(inputs: ScoringInputs, rows: pa.Table, block: Block) -> Columns:
+        maker, parts = ListMaker(facts, scorer, inputs.items, inputs.rules), [_ARROW.empty_table()]
         users, items = rows["user"].to_numpy(), rows["item"].to_numpy()
-        known, ones = users != STRANGER, np.ones(len(rows))
-        height = len(inputs.users.ids)
-        asked = from_entries(users[known] // block.count, items[known], ones[known], height)
-        for_stranger = from_entries(0 * users[~known], items[~known], ones[~known], 1)
-        parts = [
-            *scores(inputs, inputs.users, asked),
-            *scores(inputs, _stranger(parameters), for_stranger),
-        ]
-        return pa.concat_tables([_ARROW.empty_table(), *parts])
+        height = len(block.ids(facts.users))  # the stranger gets the row after the others
+        asked = from_entries(
+            np.where(users == STRANGER, height, users // block.count),
+            items,
+            np.ones(len(rows)),
+            height + 1,
+        )
+        size = int(np.clip(PAIRS_AT_ONCE // asked.sizes.max(initial=1), 1, CHUNK_USERS))
+        for some in (
+            *inputs.chunks(size),
+            user_side(stranger, parameters, inputs.rules.availability.unknown),
+        ):
+            at = asked.take(np.where(some.ids == STRANGER, height, some.ids // block.count))
+            if len(at.columns):
+                parts.append(scores(maker, some, inputs.votes, at))
+        return pa.concat_tables(parts)
 
-    found = zip_map(columns, scoring.inputs_with(wanted.map(_items)), wanted, grid.each())
+    found = zip_map(columns, scoring.inputs_for(wanted), wanted, grid.each())
     table = computed(to_frame(found, "_user int, _item int, _score float"))
     joined = pairs.join(table, (user == F.col("_user")) & (F.col("item") == F.col("_item")), "left")
-    prediction = F.coalesce("_score", F.lit(0)).cast("double")
-    return joined.select(*pairs.columns, prediction.alias("prediction"))
+    return joined.select(
+        *pairs.columns, F.coalesce("_score", F.lit(0)).cast("double").alias("score")
+    )
 
 
-def _items(rows: pa.Table) -> Array:
-    return rows["item"].to_numpy()
-
-
-def _stranger(parameters: ListParameters) -> UserSide:
-    activity = parameters.activity(as_log(empty(1), np.zeros(0)))
-    factors = np.zeros((1, parameters.objective.rank), np.float32)
-    users = Users(activity, factors, Trustees.nobody(1), barred=empty(1))
-    return UserSide(np.array([STRANGER], np.int32), users, factors[:, :0])
+def _stranger(scoring: Scoring) -> UserRows:
+    ratings = np.array([scoring.model.facts.unknown_user], np.float32)
+    factors = Factors(ratings, np.zeros((1, scoring.parameters.objective.rank), np.float32))
+    no_events = as_log(empty(1), np.zeros(0))
+    return UserRows(
+        np.array([STRANGER], np.int32), no_events, factors, Trustees.nobody(1), empty(1)
+    )

@@ -4,28 +4,22 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from trustrec_spark.blocks.exchange import Fetched, concatenate, fetch, interleave, spread, take
-from trustrec_spark.blocks.frames import dense_blocks
 from trustrec_spark.blocks.values import Block, Blocked, zip_map
 from trustrec_spark.data.activity import Clock
 from trustrec_spark.data.dataset import Dataset
 from trustrec_spark.items.catalogue import Catalogue
 from trustrec_spark.items.neighbours import Neighbours, table_bytes
 from trustrec_spark.items.popularity import Popularity
+from trustrec_spark.items.rules import Rules
 from trustrec_spark.kernels import Array
 from trustrec_spark.kernels.sparse import Csr
+from trustrec_spark.ranking.lists import ItemSide
 from trustrec_spark.ranking.model import BlockedModel, Factors
 from trustrec_spark.ranking.parameters import ItemSignals, ListParameters
 
 SHARED_BYTES = 2**29  # of factors and neighbours, that go to every executor
-
-
-class ItemSide(NamedTuple):
-    catalogue: Catalogue
-    ratings: Array  # the rating model's [bias, factors]
 
 
 class _Summary(NamedTuple):
@@ -33,8 +27,7 @@ class _Summary(NamedTuple):
 
     popularity: Popularity
     ratings: Array
-    eligible: Array  # whether the catalogue rules leave it
-    listable: Array  # whether it may be listed: it is eligible, and not disliked
+    disliked: Array
 
 
 class _Vectors(NamedTuple):
@@ -62,37 +55,33 @@ class BroadcastItems:
         data: Dataset,
         model: BlockedModel,
         parameters: ListParameters,
-        eligible: DataFrame | None,
+        rules: Rules,
     ) -> None:
         grid, size = data.blocks.grid, data.facts.items
         self.clock, self.attributes = parameters.clock, model.attributes
-        left = _eligible(data, eligible)
-        summary = zip_map(_summary, model.items, model.signals, model.disliked, left)
+        summary = zip_map(_summary, model.items, model.signals, model.disliked)
         vectors = zip_map(lambda f, s: _Vectors(f.lists, s.neighbours), model.items, model.signals)
         row_bytes = 4 * parameters.objective.rank
         self.fetched: Blocked[_Vectors] | None = None
         if size * row_bytes + table_bytes(size, parameters.neighbours) <= SHARED_BYTES:
             parts = zip_map(lambda *both: both, summary, vectors).collect()
             known, every = (interleave(part) for part in zip(*parts, strict=True))
-            self.shared = grid.broadcast(_Broadcast(known, known.listable, every))
+            self.shared = grid.broadcast(_Broadcast(known, ~known.disliked, every))
             return
         known, head = interleave(summary.collect()), np.zeros(size, bool)
         order = known.popularity.order
-        head[order[known.listable[order]][: SHARED_BYTES // row_bytes]] = True
+        listable = rules.eligible & ~known.disliked
+        head[order[listable[order]][: SHARED_BYTES // row_bytes]] = True
+        head |= rules.boosts > 1
         self.fetched = vectors.cache()
         heads = zip_map(partial(_head, size), self.fetched, grid.broadcast(head), grid.each())
         popular = Fetched(*map(concatenate, zip(*heads.collect(), strict=True)))
-        candidates = known.listable & (head | (known.popularity.users == 0))
+        candidates = ~known.disliked & (head | (known.popularity.users == 0))
         self.shared = grid.broadcast(_Broadcast(known, candidates, popular))
 
     @property
-    def listable(self) -> Array:
-        """Whether each item may be listed, in any table."""
-        return self.shared.value.summary.listable
-
-    @property
-    def eligible(self) -> Array:
-        return self.shared.value.summary.eligible
+    def disliked(self) -> Array:
+        return self.shared.value.summary.disliked
 
     @property
     def popularity(self) -> Popularity:
@@ -106,17 +95,8 @@ class BroadcastItems:
         return zip_map(partial(_item_side, self.clock), self.shared, self.attributes, own)
 
 
-def _eligible(data: Dataset, eligible: DataFrame | None) -> Blocked[Array]:
-    """Whether each of a block's items is in `eligible`. Without that table, all are."""
-    grid, size = data.blocks.grid, data.facts.items
-    if eligible is None:
-        return grid.each().map(lambda block: np.ones(len(block.ids(size)), bool))
-    ones = dense_blocks(grid, eligible.select("item", F.array(F.lit(1))), size, 1)
-    return ones.map(lambda column: column[:, 0] > 0)
-
-
-def _summary(factors: Factors, signals: ItemSignals, disliked: Array, eligible: Array) -> _Summary:
-    return _Summary(signals.popularity, factors.ratings, eligible, listable=eligible & ~disliked)
+def _summary(factors: Factors, signals: ItemSignals, disliked: Array) -> _Summary:
+    return _Summary(signals.popularity, factors.ratings, disliked)
 
 
 def _head(size: int, vectors: _Vectors, head: Array, block: Block) -> tuple[Array, Array]:
@@ -142,6 +122,6 @@ def _item_side(
         attributes=attributes,
         neighbours=vectors.neighbours,
         allowed=shared.candidates,
-        eligible=summary.eligible,
+        eligible=np.ones(len(shared.candidates), bool),
     )
     return ItemSide(catalogue, summary.ratings)

@@ -3,9 +3,11 @@
 import json
 import re
 import secrets
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
@@ -49,40 +51,74 @@ class Draft(Run):
         return False
 
     def save(self, stage: str, fingerprint: str, compute: Callable[[], StageResult]) -> None:
+        started, result = time.monotonic(), compute()
+        record = {
+            "fingerprint": fingerprint,
+            "tables": {name: _ddl(table) for name, table in result.stored.items()},
+            "published": {
+                name: {"columns": _ddl(table)} for name, table in result.published.items()
+            },
+            "facts": result.facts,
+        }
+
+        def write(name: str, is_published: bool, folder: str) -> int:
+            return tables.write((result.published if is_published else result.stored)[name], folder)
+
+        self._fill(stage, record, write, started)
+
+    def borrow(self, stage: str, lender: Run) -> None:
+        """Copy a finished stage from another run."""
+
+        def write(name: str, is_published: bool, folder: str) -> int:
+            table = lender.published(name) if is_published else lender.stored(stage, name)
+            source, target = (files.local_path(self.spark, path) for path in (table.folder, folder))
+            if source is None or target is None or table.rows is None:
+                return tables.write(lender.frame(table), folder)
+            shutil.copytree(source, target)
+            return table.rows
+
+        self._fill(stage, deepcopy(lender.stages[stage]), write, time.monotonic())
+
+    def _fill(
+        self,
+        stage: str,
+        record: dict[str, Any],
+        write: Callable[[str, bool, str], int],
+        started: float,
+    ) -> None:
         """Write a stage's tables and then its record, in place of any earlier attempt's.
 
         Its published tables are written beside the others and then moved. An object store would
         copy a folder to move it, so there they are written in place: see `Output.drafts`.
         """
-        started, result = time.monotonic(), compute()
         folder = f"{self.path}/stages/{stage}-{self.token}"
         in_place = files.is_object_store(self.spark, self.path)
         beside = self.path if in_place else f"{folder}/published"
         if in_place:
             files.write_text(self.spark, f"{self.path}/{IN_PLACE}", self.token)
             self._withdraw(stage)
-        frames = {f"{folder}/{name}": table for name, table in result.stored.items()}
-        frames |= {f"{beside}/{name}": table for name, table in result.published.items()}
-        rows = self._write(folder, frames)
+        targets = {f"{folder}/{name}": (name, False) for name in record["tables"]}
+        targets |= {f"{beside}/{name}": (name, True) for name in record["published"]}
+        try:
+            rows = threads.each(lambda path, table: write(*table, path), targets)
+            self.check_owner()
+        except Exception:
+            files.delete(self.spark, folder)  # on a full disk, this gives the space back
+            raise
         if not in_place:
             self._withdraw(stage)
-            for name in result.published:
+            for name in record["published"]:
                 self.check_owner()
                 files.move(self.spark, f"{beside}/{name}", f"{self.path}/{name}")
             files.delete(self.spark, beside)
-        done = {
-            "folder": f"{stage}-{self.token}",
-            "fingerprint": fingerprint,
-            "tables": {name: _ddl(table) for name, table in result.stored.items()},
-            "sizes": {name: {"rows": rows[f"{folder}/{name}"]} for name in result.stored},
-            "published": {
-                name: {"columns": _ddl(table), "rows": rows[f"{beside}/{name}"]}
-                for name, table in result.published.items()
-            },
-            "facts": result.facts,
-            "seconds": round(time.monotonic() - started, 2),
-        }
-        self.stages[stage] = self._commit(f"{folder}/done.json", done)
+        for name, table in record["published"].items():
+            table["rows"] = rows[f"{beside}/{name}"]
+        record["sizes"] = {name: {"rows": rows[f"{folder}/{name}"]} for name in record["tables"]}
+        record["folder"], record["seconds"] = (
+            f"{stage}-{self.token}",
+            round(time.monotonic() - started, 2),
+        )
+        self.stages[stage] = self._commit(f"{folder}/done.json", record)
         if in_place:
             files.delete(self.spark, f"{self.path}/{IN_PLACE}")
 
@@ -112,16 +148,6 @@ class Draft(Run):
             if tables.PUBLISHED.get(name) == stage:
                 self.check_owner()
                 files.delete(self.spark, f"{self.path}/{name}")
-
-    def _write(self, folder: str, frames: dict[str, DataFrame]) -> dict[str, int]:
-        """Write each table to the path that it stands under, and return their numbers of rows."""
-        try:
-            sizes = threads.each(lambda path, table: tables.write(table, path), frames)
-            self.check_owner()
-        except Exception:
-            files.delete(self.spark, folder)  # on a full disk, this gives the space back
-            raise
-        return sizes
 
     def _commit(self, path: str, record: dict[str, Any]) -> dict[str, Any]:
         self.check_owner()

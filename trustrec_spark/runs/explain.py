@@ -8,11 +8,17 @@ from trustrec_spark.schemas import TRUST_LEVELS, DataFacts
 
 Row = dict[str, Any]
 PER_ITEM = 3  # people named for each recommendation
-REASONS = {"taste": "by taste", "trusted_users": "through trusted users", "popular": "popular"}
+REASONS = {
+    "taste": "by taste",
+    "trusted_users": "through trusted users",
+    "popular": "popular",
+    "new": "new",
+}
 FOR_THE_USER = {
     "taste": "Picked for you",
     "trusted_users": "Found through people in your network",
     "popular": "Popular with others",
+    "new": "New in the catalogue",
 }
 
 

@@ -83,7 +83,9 @@ def _combined(run: Run, stored: Dataset, given: Dataset, users: DataFrame, count
     )
     return replace(
         stored,
-        users=users.select("user", "user_id"),
+        users=users.join(
+            _renumbered(stored.users.select("user", "attributes"), users), "user", "left"
+        ).select("user", "user_id", "attributes"),
         events=_over(later, earlier, ["user", "item", "kind", "second"]).drop("second"),
         links=_over(given.links, _between(stored.links, users), LINK),
         facts=_combined_facts(stored.facts, given.facts, count),

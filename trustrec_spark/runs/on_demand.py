@@ -4,6 +4,7 @@ import logging
 from contextlib import closing
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from trustrec_spark import ingest
 from trustrec_spark.blocks.lineage import computed, settled
@@ -18,10 +19,14 @@ log = logging.getLogger(__name__)
 
 
 def predictions(run: Run, pairs: str) -> DataFrame:
-    """`user_id, item_id, prediction` for each row of `pairs`."""
+    """`user_id, item_id, prediction, score` for each row of `pairs`."""
     with closing(stages.fitted_model(run)) as fitted:
         rows = ingest.read_pairs(run.spark, pairs, fitted.data)
-        return fitted.predict(rows).select("user_id", "item_id", "prediction")
+        if run.manifest["format_version"] == 1:  # its lists were ordered by a model that is gone
+            scored = fitted.predict(rows).withColumn("score", F.lit(None).cast("double"))
+        else:
+            scored = fitted.predict(rows, with_score=True)
+        return scored.select("user_id", "item_id", "prediction", "score")
 
 
 def audience(run: Run, items: str | DataFrame, top_n: int) -> DataFrame:

@@ -9,12 +9,14 @@ from pyspark.sql import functions as F
 from trustrec_spark import schemas
 from trustrec_spark.data.dataset import Dataset, Layout
 from trustrec_spark.data.ids import Named, with_ids
+from trustrec_spark.data.pairs import events_frame
 from trustrec_spark.errors import RunError
 from trustrec_spark.ingest.earlier import upgraded
 from trustrec_spark.ingest.ids import Numbering
 from trustrec_spark.ranking.model import factor_table
 from trustrec_spark.recommend import CatalogueRules, FittedModel, StoredStages
 from trustrec_spark.runs.draft import StageResult
+from trustrec_spark.runs.profiles import profile_table
 from trustrec_spark.runs.run import Run
 from trustrec_spark.schemas import SUSPECTS, TRUST_FOR_MODELS, DataFacts, Model, ModelFacts
 from trustrec_spark.shilling import findings
@@ -22,7 +24,8 @@ from trustrec_spark.shilling.summary import with_findings
 
 
 def ingest_result(data: Dataset) -> StageResult:
-    stored = {"users": data.users, "items": data.items, "events": data.events}
+    events = events_frame(data.blocks.events.map(lambda own: own.sort_by("user")))
+    stored = {"users": data.users, "items": data.items, "events": events}
     if data.facts.links:
         stored["links"] = data.links
     if data.may_have("labels"):
@@ -77,6 +80,8 @@ def pmf_result(fitted: FittedModel) -> StageResult:
         "item_factors": with_ids(data, factor_table(model.items), {"id": Named("item", "id")}),
     }
     stored = {"item_signals": model.signal_table().frame()}
+    if fitted.settings.lists.ranking == "blend":
+        stored["profiles"] = profile_table(fitted.clean, model)
     return StageResult(model.facts.model_dump(mode="json"), stored, published)
 
 
@@ -109,20 +114,19 @@ def recommend_result(fitted: FittedModel, run_name: str) -> StageResult:
         published["buy_again"] = fitted.buy_again()
     if facts.baskets:
         published["bought_together"] = fitted.bought_together()
-    overall = fitted.bestsellers.filter(pc.field("category").is_null())["item"].to_pylist()
-    described = lists.model_dump(mode="json", exclude={"faults"}) | {"bestsellers": overall}
-    rules = {name: table for name, table in fitted.rules._asdict().items() if table is not None}
+    overall = fitted.bestsellers.filter(pc.field("category").is_null())
+    described = lists.model_dump(mode="json", exclude={"faults"})
+    described["bestsellers"] = overall["item"].to_pylist()
+    described["bestsellers_scores"] = overall["score"].to_pylist()
+    rules = fitted.rules.tables()
+    if "excluded" in rules:
+        rules["excluded"] = rules["excluded"].sortWithinPartitions("user")
     return StageResult(described, rules, published)
 
 
 def rules(run: Run) -> CatalogueRules:
     names = [name for name in CatalogueRules._fields if run.has("recommend", name)]
     return CatalogueRules(**{name: run.table("recommend", name) for name in names})
-
-
-def copy_of(run: Run, stage: str) -> StageResult:
-    published = {name: run.frame(run.published(name)) for name in run.stages[stage]["published"]}
-    return StageResult(run.facts(stage), run.tables(stage), published)
 
 
 def take_up(fitted: FittedModel, run: Run, stage: str) -> None:

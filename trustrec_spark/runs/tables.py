@@ -24,6 +24,8 @@ PUBLISHED = {
     "item_factors": "pmf",
     "rejected": "ingest",
 }
+# A server looks up single users in these. They are in the order of `user`, in small row groups.
+LOOKED_UP, ROW_GROUP_BYTES = ("events", "profiles", "excluded"), 2**17
 
 
 def write(table: DataFrame, folder: str) -> int:
@@ -31,11 +33,13 @@ def write(table: DataFrame, folder: str) -> int:
     observation = Observation()
     counted = table.observe(observation, F.count(F.lit(1)).alias("rows"))
     # Scores, factors and times seldom repeat, so building a dictionary of them only costs time.
-    plain = {
+    plain: dict[str, Any] = {
         f"parquet.enable.dictionary#{name}{'.list.element' * (kind == 'array<float>')}": False
         for name, kind in table.dtypes
         if kind in ("float", "array<float>") or name == "time"
     }
+    if folder.rpartition("/")[2] in LOOKED_UP:
+        plain |= {"parquet.block.size": ROW_GROUP_BYTES}
     counted.write.options(**plain).parquet(folder)
     written = observation.get["rows"] or 0
     if (found := count_rows(table.sparkSession, folder)) != written:

@@ -1,6 +1,7 @@
 """The tables that ingest makes, and what it knows of them."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -32,6 +33,11 @@ RATING = KINDS.index("rating")
 PURCHASE, VIEW, REFUND = (KINDS.index(kind) for kind in ("purchase", "view", "refund"))
 BROWSED = tuple(KINDS.index(kind) for kind in ("view", "cart", "wishlist"))
 LIKED = 0.6  # of the way up the rating scale
+
+
+def is_product_column(name: str) -> bool:
+    """Whether an attribute is `item_group_id`, which the variants of one product share."""
+    return re.sub(r"[\W_]", "", name.lower()) == "itemgroupid"
 
 
 class DataFacts(BaseModel):

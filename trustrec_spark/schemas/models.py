@@ -14,13 +14,24 @@ RECOMMENDATIONS = (
     "user int, rank int, item int, score float, predicted_rating float, reason string, "
     "via array<int>, because int"
 )
+# The rows of the allow and deny lists that hold for some users only: those with these attributes.
+AVAILABILITY = "item int, allow boolean, segment map<string,string>"
+BOOSTS = "item int, weight float"
 BUY_AGAIN = "user int, rank int, item int, score float"
 AUDIENCE = "item int, rank int, user int, score float"
-# `popularity` holds the fields of `items.popularity.Popularity`. Each table of neighbours is the
-# bytes of two little-endian arrays, int32 and float32, which Spark moves far faster than lists.
+# `popularity` holds the fields of `items.popularity.Popularity`. The neighbours, and the terms that
+# describe the item, are in the form of `blocks.matrices`.
 ITEM_SIGNALS = "item int, disliked boolean, popularity array<float>, " + ", ".join(
     f"{name}_items binary, {name}_scores binary"
-    for name in ("together", "alike", "after", "before", "ease")
+    for name in ("together", "alike", "after", "before", "ease", "terms")
+)
+# What a server needs of a user besides their events, with their `Trustees` and `LeftOut.held`.
+PROFILES = (
+    "user int, flagged boolean, rating_factors array<float>, list_factors array<float>, "
+    "attributes map<string,string>, "
+) + ", ".join(
+    f"{name}_items binary, {name}_scores binary"
+    for name in ("declared", "reached", "one_way", "held")
 )
 SIMILAR_ITEMS = "item int, rank int, similar_item int, score float"
 POPULAR = "category string, rank int, item int, score float"

@@ -9,7 +9,7 @@ from trustrec_spark.errors import InputError
 from trustrec_spark.jvm.files import is_uri
 
 MIB = 2**20
-SMALL_INPUT = 32 * MIB  # below this, starting things costs more than running them
+SMALL_INPUT = 96 * MIB  # below this, starting things costs more than running them
 PARTITION = 32 * MIB  # of input text
 LEAST_MEMORY = 2800 * MIB  # a little under 3 GB, which a machine of that size reports
 TIGHT_MEMORY = 6000 * MIB  # under this, idle workers give their memory back
