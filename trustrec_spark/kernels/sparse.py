@@ -28,7 +28,7 @@ class Csr(NamedTuple):
 
     @property
     def sizes(self) -> Array:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @property
     def row_of_entry(self) -> Array:

@@ -1,8 +1,8 @@
 """Some users' lists and scores. A batch run and a server both make them with this.
 
-Scores are set by the candidates that a user would have without any rules. Where the rules touch a
-list, more candidates are scored on that same scale. So a list that they do not touch stays as
-it is.
+Scores are set by the candidates that a user would have without any rules. Where the rules
+leave too few of them, more are scored on that same scale. So a list that they do not touch stays
+as it is.
 """
 
 from functools import lru_cache, partial
@@ -37,7 +37,8 @@ from trustrec_spark.schemas import DataFacts
 
 # As its predicted rating falls through the middle of the scale, an item's score sinks to nothing.
 MIDDLE, SUNK = (0.45, 0.55), 1e-6
-RULED_DEPTH = 45  # places that candidates are sought for at least, once rules have touched a list
+RESERVE = 4  # times a list's length; with rules, it is cut from that many of the best candidates
+RULED_DEPTH = 45  # places that more candidates are sought for, where those leave it short
 KEPT_OFFERS = 16  # segments whose indexes are held
 
 
@@ -110,15 +111,16 @@ class ListMaker:
         def permitted(at: Csr) -> Csr:
             return at.where(offer.is_open[at.columns] & (entry_numbers(barred, at) < 0))
 
-        plain = topk.best(scored.with_values(rounded(scored.values)), length)
+        plain = topk.best(scored.with_values(rounded(scored.values)), RESERVE * length)
         unburied = permitted(plain.where(rules.boosts[plain.columns] >= 1))
-        touched = rules.users_list(unburied, barred, NO_ITEMS, length).sizes < plain.sizes
+        left = rules.users_list(unburied, barred, NO_ITEMS, length).sizes
+        is_short = left < np.minimum(plain.sizes, length)
         reserved = offer.new_items(some.ids, some.users.factors, barred)
         more = [offer.promoted(some.users.factors, barred), reserved]
-        if touched.any():
+        if is_short.any():
             depth = max(3 * length, RULED_DEPTH)
             found = evidence.within(offer.catalogue, barred).candidates(depth, again)
-            more.append(found.where(np.repeat(touched, found.sizes)))
+            more.append(found.where(np.repeat(is_short, found.sizes)))
         at = permitted(union(more))
         at = at.where(entry_numbers(candidates, at) < 0)
         others = self._if_wanted(some, self.scorer.score_others(evidence, at, yardstick))
