@@ -7,7 +7,7 @@ cd "$(dirname "$0")"
 venv=${VENV:-.venv}
 case ${1:-} in
   demo) target=. program=("$venv/bin/trustrec" demo) ;;
-  test) target='.[test]' program=("$venv/bin/pytest" --numprocesses=2 --dist=loadfile) ;;
+  test) target='.[test,connect]' program=("$venv/bin/pytest" --numprocesses=2 --dist=loadfile) ;;
   *) echo "Usage: $0 demo|test [options]" >&2; exit 2 ;;
 esac
 if [[ pyproject.toml -nt $venv/ready-for-$1 ]]; then
